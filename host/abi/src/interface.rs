@@ -1,0 +1,79 @@
+//! Traits and function signatures, as they pass between instances.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Shape;
+
+/// A module interface: a trait that a host declares, or an `extern` that a plugin needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Interface {
+    pub name: String,
+    pub methods: Vec<Method>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Method {
+    pub signature: Signature,
+    /// A module may leave this method out.
+    #[serde(default)]
+    pub has_default: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Signature {
+    /// As in the source, `!` included.
+    pub name: String,
+    pub params: Vec<Param>,
+    pub result: Shape,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throws: Option<Shape>,
+    #[serde(default)]
+    pub effects: Effects,
+}
+
+impl Signature {
+    /// What a call answers with: the result, or a `Result` of it and the throw.
+    pub fn reply(&self) -> Shape {
+        match &self.throws {
+            Some(error) => Shape::Result(Box::new(self.result.clone()), Box::new(error.clone())),
+            None => self.result.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Param {
+    pub name: String,
+    pub shape: Shape,
+}
+
+/// What code may ask of the outside world.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Effects {
+    pub io: bool,
+    pub fs: bool,
+    pub net: bool,
+}
+
+impl Effects {
+    pub const NONE: Effects = Effects { io: false, fs: false, net: false };
+    pub const IO: Effects = Effects { io: true, fs: false, net: false };
+    pub const ALL: Effects = Effects { io: true, fs: true, net: true };
+
+    pub fn is_empty(self) -> bool {
+        self == Self::NONE
+    }
+
+    pub fn union(self, other: Effects) -> Effects {
+        Effects { io: self.io || other.io, fs: self.fs || other.fs, net: self.net || other.net }
+    }
+
+    pub fn without(self, other: Effects) -> Effects {
+        Effects { io: self.io && !other.io, fs: self.fs && !other.fs, net: self.net && !other.net }
+    }
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        [("io", self.io), ("fs", self.fs), ("net", self.net)].into_iter().filter_map(|(name, has)| has.then_some(name))
+    }
+}
