@@ -39,6 +39,11 @@ impl Signature {
             None => self.result.clone(),
         }
     }
+
+    /// The shapes of its parameters, its result and its throw.
+    pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.params.iter().map(|param| &param.shape).chain([&self.result]).chain(&self.throws)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -28,6 +28,18 @@ impl Shape {
     pub const MAX_DEPTH: usize = 24;
     /// How many parts a shape may have, counting a type each time that it is used.
     pub const MAX_PARTS: usize = 10_000;
+
+    /// The shapes directly inside this one.
+    pub fn parts(&self) -> Box<dyn Iterator<Item = &Shape> + '_> {
+        match self {
+            Shape::List(inner) | Shape::Set(inner) | Shape::Option(inner) => Box::new([&**inner].into_iter()),
+            Shape::Map(first, second) | Shape::Result(first, second) => Box::new([&**first, &**second].into_iter()),
+            Shape::Tuple(parts) => Box::new(parts.iter()),
+            Shape::Struct { fields, .. } => Box::new(fields.iter().map(|field| &field.shape)),
+            Shape::Sum { variants, .. } => Box::new(variants.iter().flat_map(|variant| &variant.payload)),
+            _ => Box::new(std::iter::empty()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
