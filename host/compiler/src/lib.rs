@@ -1,6 +1,8 @@
 //! Compiles Hanki source to a WebAssembly component. It does no I/O: files come in through [`Sources`].
 
 mod diagnostic;
+#[allow(dead_code)]
+mod link;
 mod source;
 
 use hanki_abi::{Interface, Manifest, Signature};
