@@ -177,7 +177,7 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// Text for `string.received` in the library: its length above the address of a Hanki buffer, or 0 if it has none.
+/// Text for `scan.received` in the library: its length above the address of a Hanki buffer, or 0 if it has none.
 #[repr(transparent)]
 pub(crate) struct Handed(u64);
 

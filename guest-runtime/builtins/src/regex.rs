@@ -1,17 +1,17 @@
-//! Regular expressions. A Hanki `Regex` is only its pattern, so every call names one, and its compiled form is kept here.
+//! Regular expressions. A Hanki `Regex` is only its pattern, and its compiled form is kept here.
+//! `regex_select` picks the pattern that the other exports then use.
 
 use alloc::boxed::Box;
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt::Display;
 
 use regex_automata::meta::{BuildError, Cache, Config, Regex};
 use regex_automata::util::captures::Captures;
 use regex_automata::util::iter::Searcher;
-use regex_automata::util::primitives::NonMaxUsize;
-use regex_automata::{Input as Search, PatternID};
+use regex_automata::{Input as Search, Match, PatternID, Span};
 
 use crate::heap::{self, Handed};
-use crate::text::NONE;
 use crate::{Global, Input};
 
 /// Other patterns are dropped, to be compiled again when next used, while together they take more than this.
@@ -31,26 +31,26 @@ struct Patterns {
     /// Sorted by `Compiled::key`.
     #[allow(clippy::vec_box, reason = "an entry is over a kilobyte, and inserting moves those after it")]
     kept: Vec<Box<Compiled>>,
-    latest: usize,
+    selected: usize,
     /// Picks what to drop. Dropping the oldest would miss every time on a round of slightly too many patterns.
     dice: usize,
 }
 
-static PATTERNS: Global<Patterns> = Global::new(Patterns { kept: Vec::new(), latest: 0, dice: 0 });
+static PATTERNS: Global<Patterns> = Global::new(Patterns { kept: Vec::new(), selected: 0, dice: 0 });
 
 impl Patterns {
-    fn get(&mut self, pattern: &str) -> Result<&mut Compiled, Box<BuildError>> {
+    fn select(&mut self, pattern: &str) -> Result<(), Box<BuildError>> {
         let same = |kept: &str| memchr::arch::all::is_equal(kept.as_bytes(), pattern.as_bytes());
-        if !self.kept.get(self.latest).is_some_and(|kept| same(&kept.pattern)) {
-            self.latest = self.position_of(pattern)?;
+        if !self.kept.get(self.selected).is_some_and(|kept| same(&kept.pattern)) {
+            self.selected = self.position_of(pattern)?;
             while heap::held() > BUDGET && self.kept.len() > 1 {
                 self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-                let dropped = (self.latest + 1 + (self.dice >> 8) % (self.kept.len() - 1)) % self.kept.len();
+                let dropped = (self.selected + 1 + (self.dice >> 8) % (self.kept.len() - 1)) % self.kept.len();
                 self.kept.remove(dropped);
-                self.latest -= usize::from(dropped < self.latest);
+                self.selected -= usize::from(dropped < self.selected);
             }
         }
-        Ok(&mut self.kept[self.latest])
+        Ok(())
     }
 
     fn position_of(&mut self, pattern: &str) -> Result<usize, Box<BuildError>> {
@@ -68,97 +68,81 @@ impl Compiled {
     fn key(pattern: &str) -> (usize, &str) {
         (pattern.len(), pattern)
     }
+
+    fn find(&mut self, search: &Search, with_groups: bool) -> Option<Match> {
+        if !with_groups {
+            return self.regex.search_with(&mut self.cache, search);
+        }
+        self.regex.search_captures_with(&mut self.cache, search, &mut self.groups);
+        self.groups.get_match()
+    }
 }
 
-#[inline(never)]
-fn compile<'call>(pattern: Input, length: usize) -> Result<&'call mut Compiled, Box<BuildError>> {
+fn selected<'call>() -> &'call mut Compiled {
     // SAFETY: each export calls this once.
-    unsafe { PATTERNS.get() }.get(pattern.text(length))
+    let patterns = unsafe { PATTERNS.get() };
+    &mut patterns.kept[patterns.selected]
 }
 
-fn checked<'call>(pattern: Input, length: usize) -> &'call mut Compiled {
-    let Ok(compiled) = compile(pattern, length) else { unreachable!("the library calls `regex_problem` first") };
-    compiled
+/// A match as the library takes it: its end above its start.
+fn packed(span: Span) -> u64 {
+    (span.end as u64) << 32 | span.start as u64
 }
 
-/// What is wrong with the pattern; empty if nothing is.
+/// Gives what is wrong with the pattern; nothing if it is now selected.
 #[unsafe(no_mangle)]
-extern "C" fn regex_problem(pattern: Input, length: usize) -> Handed {
-    let Err(error) = compile(pattern, length) else { return String::new().into() };
-    let (problem, span) = match error.syntax_error() {
-        Some(regex_syntax::Error::Parse(error)) => (error.kind().to_string(), error.span()),
-        Some(regex_syntax::Error::Translate(error)) => (error.kind().to_string(), error.span()),
+extern "C" fn regex_select(pattern: Input, length: usize) -> Handed {
+    // SAFETY: nothing else is using the patterns.
+    let Err(error) = unsafe { PATTERNS.get() }.select(pattern.text(length)) else { return String::new().into() };
+    let (problem, span): (&dyn Display, _) = match error.syntax_error() {
+        Some(regex_syntax::Error::Parse(error)) => (error.kind(), error.span()),
+        Some(regex_syntax::Error::Translate(error)) => (error.kind(), error.span()),
         _ => return String::from("the pattern is too large when compiled").into(),
     };
     alloc::format!("{problem}, at offset {}", span.start.offset).into()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn regex_is_match(pattern: Input, pattern_length: usize, text: Input, length: usize) -> bool {
-    let Compiled { regex, cache, .. } = checked(pattern, pattern_length);
+extern "C" fn regex_is_match(text: Input, length: usize) -> bool {
+    let Compiled { regex, cache, .. } = selected();
     regex.search_half_with(cache, &Search::new(text.bytes(length)).earliest(true)).is_some()
 }
 
-/// The first match at or after `from`, as its end above its start; all bits set if there is none.
+/// The first match at or after `from`; all bits set if there is none.
 #[unsafe(no_mangle)]
-extern "C" fn regex_find(pattern: Input, pattern_length: usize, text: Input, length: usize, from: usize) -> u64 {
-    let Compiled { regex, cache, .. } = checked(pattern, pattern_length);
-    let found = regex.search_with(cache, &Search::new(text.bytes(length)).range(from..));
-    found.map_or(u64::MAX, |found| (found.end() as u64) << 32 | found.start() as u64)
+extern "C" fn regex_find(text: Input, length: usize, from: usize, with_groups: bool) -> u64 {
+    let search = Search::new(text.bytes(length)).span(from..length);
+    selected().find(&search, with_groups).map_or(u64::MAX, |found| packed(found.span()))
 }
 
-/// Like `regex_find`, but gives the number of groups in the match, or 0. `regex_group` then reads each.
 #[unsafe(no_mangle)]
-extern "C" fn regex_capture(pattern: Input, pattern_length: usize, text: Input, length: usize, from: usize) -> usize {
-    let Compiled { regex, cache, groups, .. } = checked(pattern, pattern_length);
-    regex.search_captures_with(cache, &Search::new(text.bytes(length)).range(from..), groups);
-    groups.group_len()
+extern "C" fn regex_group_count() -> usize {
+    selected().groups.group_len()
 }
 
-/// A group of the match that `regex_capture` has just made, as its end above its start; 0 if it took no part.
+/// A group of the last match that was made with groups; 0 if it took no part.
 #[unsafe(no_mangle)]
 extern "C" fn regex_group(group: usize) -> u64 {
-    // SAFETY: nothing else is using the patterns.
-    let patterns = unsafe { PATTERNS.get() };
-    let slots = patterns.kept[patterns.latest].groups.slots();
-    let offset = |slot: Option<NonMaxUsize>| slot.map(|offset| offset.get() as u64);
-    offset(slots[2 * group]).zip(offset(slots[2 * group + 1])).map_or(0, |(start, end)| end << 32 | start)
+    selected().groups.get_group(group).map_or(0, packed)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn regex_group_named(pattern: Input, pattern_length: usize, name: Input, length: usize) -> usize {
-    checked(pattern, pattern_length).regex.group_info().to_index(PatternID::ZERO, name.text(length)).unwrap_or(NONE)
+extern "C" fn regex_group_name(group: usize) -> Handed {
+    String::from(selected().regex.group_info().to_name(PatternID::ZERO, group).unwrap_or_default()).into()
 }
 
 /// Replaces the first `most` matches, expanding `$1` and `${name}` in `with`.
 #[unsafe(no_mangle)]
-extern "C" fn regex_replace(
-    pattern: Input,
-    pattern_length: usize,
-    text: Input,
-    length: usize,
-    with: Input,
-    with_length: usize,
-    most: usize,
-) -> Handed {
-    let Compiled { regex, cache, groups, .. } = checked(pattern, pattern_length);
-    let (text, with) = (text.text(length), with.text(with_length));
+extern "C" fn regex_replace(text: Input, length: usize, with: Input, with_length: usize, most: usize) -> Handed {
+    let (compiled, text, with) = (selected(), text.text(length), with.text(with_length));
     let expands = with.bytes().any(|byte| byte == b'$');
     let (mut out, mut copied) = (String::with_capacity(length), 0);
     let mut searcher = Searcher::new(Search::new(text));
     for _ in 0..most {
-        let Some(found) = searcher.advance(|search| {
-            if !expands {
-                return Ok(regex.search_with(cache, search));
-            }
-            regex.search_captures_with(cache, search, groups);
-            Ok(groups.get_match())
-        }) else {
-            break;
-        };
+        let Some(found) = searcher.advance(|search| Ok(compiled.find(search, expands))) else { break };
         out.push_str(&text[copied..found.start()]);
         if expands {
-            groups.interpolate_string_into(text, with, &mut out);
+            compiled.groups.interpolate_string_into(text, with, &mut out);
         } else {
             out.push_str(with);
         }

@@ -10,7 +10,7 @@ use memchr::arch::all::twoway;
 use crate::heap::Handed;
 use crate::{Input, Output};
 
-pub(crate) const NONE: usize = usize::MAX;
+const NONE: usize = usize::MAX;
 
 /// Looks at 16 offsets at a time for the needle's first and last byte, so it is linear only for a short needle.
 /// `memchr::memmem` does much the same in many times the code, and nearly every plugin links this.
