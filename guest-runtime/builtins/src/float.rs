@@ -6,71 +6,60 @@ use crate::{Input, Output};
 /// Writes at most 24 bytes for a positive, finite number, and gives their count.
 #[unsafe(no_mangle)]
 extern "C" fn f64_text(value: f64, out: Output) -> usize {
-    lay_out(ryu::Buffer::new().format_finite(value), value, out.room(24))
+    lay_out(zmij::Buffer::new().format_finite(value).as_bytes(), value, out.room(24))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn f32_text(value: f32, out: Output) -> usize {
-    lay_out(ryu::Buffer::new().format_finite(value), value.into(), out.room(24))
+    let out = out.room(24);
+    let length = lay_out(zmij::Buffer::new().format_finite(value).as_bytes(), value.into(), out);
+    // Rust writes an `f32` in full up to the same size as an `f64`.
+    let [.., b'e', b'1', power @ b'0'..=b'5'] = out[..length] else { return length };
+    let whole = usize::from(power - b'0') + 11;
+    for at in 1..whole + 2 {
+        out[at] = if at + 4 < length { out[at + 1] } else { b'0' };
+    }
+    out[whole] = b'.';
+    whole + 2
 }
 
-/// Rust switches to an exponent at other sizes than Ryū does, and rounds a tie up where Ryū rounds it to even.
+/// Unlike Żmij, Rust has an exponent from 1e-5 down, gives it no plus sign, and rounds a tie up.
 #[inline(never)]
-fn lay_out(shortest: &str, value: f64, out: &mut [u8]) -> usize {
-    let (mut digits, mut power) = read_decimal(shortest.as_bytes());
-    let (odd, binary_power) = split(value);
-    if binary_power < 0 && power == binary_power + 1 {
-        digits = ((binary_power..0).fold(odd, |exact, _| exact * 5) + 5) / 10;
-    }
-    while digits % 10 == 0 {
-        digits /= 10;
-        power += 1;
-    }
-    let leading_power = power + digits.ilog10() as i32;
-    let shown_power = if (-4..16).contains(&leading_power) { 0 } else { leading_power };
-    let lowest = (power - shown_power).min(if shown_power == 0 { -1 } else { 0 });
-    let length = write_decimal(digits, power - shown_power, lowest, leading_power - shown_power, out);
-    if shown_power == 0 {
-        return length;
-    }
-    out[length] = b'e';
-    out[length + 1] = b'-';
-    let length = length + 1 + usize::from(shown_power < 0);
-    let size = u64::from(shown_power.unsigned_abs());
-    length + write_decimal(size, 0, 0, i32::from(size > 9) + i32::from(size > 99), &mut out[length..])
-}
-
-/// The digits, and the power of ten of the last.
-fn read_decimal(text: &[u8]) -> (u64, i32) {
-    let (mut digits, mut places, mut per_digit, mut exponent, mut sign) = (0, 0, 0, 0, 0);
-    for &byte in text {
+fn lay_out(shortest: &[u8], value: f64, out: &mut [u8]) -> usize {
+    let zeros = shortest.iter().take_while(|&&byte| byte == b'0' || byte == b'.').count();
+    let skipped = if zeros > 5 { zeros } else { 0 };
+    let (mut length, mut point, mut digits_end, mut power, mut sign) = (0, 0, 0, 0, 0);
+    let mut put = |byte| {
+        out[length] = byte;
+        length += 1;
+        length
+    };
+    for (at, &byte) in shortest.iter().enumerate().skip(skipped) {
+        if skipped != 0 && at == skipped + 1 {
+            point = put(b'.');
+        }
         match byte {
-            b'.' => per_digit = 1,
+            b'+' => continue,
             b'e' => sign = 1,
             b'-' => sign = -1,
-            _ if sign != 0 => exponent = exponent * 10 + i32::from(byte - b'0'),
-            _ => (digits, places) = (digits * 10 + u64::from(byte - b'0'), places + per_digit),
+            _ => power = power * 10 + sign * i32::from(byte - b'0'.min(byte)),
         }
+        let end = put(byte);
+        point = if byte == b'.' { end } else { point };
+        digits_end = if sign == 0 { end } else { digits_end };
     }
-    (digits, sign * exponent - places)
-}
-
-/// Writes the places of `digits` × 10^`power` from 10^`highest`, or from the ones, down to 10^`lowest`.
-#[inline(never)]
-fn write_decimal(mut digits: u64, power: i32, lowest: i32, highest: i32, out: &mut [u8]) -> usize {
-    let highest = highest.max(0);
-    if lowest < 0 {
-        out[highest as usize + 1] = b'.';
+    if skipped != 0 {
+        power = 1 - zeros as i32;
+        put(b'e');
+        put(b'-');
+        put(b'0' + zeros as u8 - 1);
     }
-    for place in lowest..highest + 1 {
-        let mut digit = b'0';
-        if place >= power {
-            digit += (digits % 10) as u8;
-            digits /= 10;
-        }
-        out[(highest - place) as usize + usize::from(place < 0)] = digit;
+    // The exact digits end in 25 or 75, at the place that the power of two gives.
+    let last_power = power - (digits_end - point.max(1)) as i32;
+    if out[digits_end - 1] == b'2' && last_power <= 0 && last_power == split(value).1 + 1 {
+        out[digits_end - 1] = b'3';
     }
-    (highest - lowest) as usize + 1 + usize::from(lowest < 0)
+    length
 }
 
 /// A positive number as an odd one and a power of two.

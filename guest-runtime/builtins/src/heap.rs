@@ -141,16 +141,18 @@ unsafe fn resize(old: *mut u8, old_size: usize, size: usize) -> *mut u8 {
     unsafe {
         let block = NonNull::new(old).map(|old| old.sub(BUFFER_HEADER));
         *HELD_BY_RUST.get() = held() + size - old_size;
-        while size <= TOO_LARGE {
-            let size = block_size(size);
+        if size > TOO_LARGE {
+            out_of_memory();
+        }
+        let size = block_size(size);
+        loop {
             if let Some(found) = block.map_or_else(|| heap_allocate(size), |block| heap_resize(block, size)) {
                 return found.as_ptr().add(BUFFER_HEADER);
             }
             if !heap_grow(block.map_or(0, |block| block.addr().get()), size) {
-                break;
+                out_of_memory();
             }
         }
-        out_of_memory()
     }
 }
 

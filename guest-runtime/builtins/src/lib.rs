@@ -13,6 +13,7 @@ mod case;
 mod digest;
 mod float;
 mod heap;
+mod matcher;
 mod maths;
 mod regex;
 mod text;

@@ -4,33 +4,20 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt::Display;
 
-use regex_automata::meta::{BuildError, Cache, Config, Regex};
-use regex_automata::util::captures::Captures;
 use regex_automata::util::iter::Searcher;
-use regex_automata::{Input as Search, Match, PatternID, Span};
+use regex_automata::{Input as Search, PatternID, Span};
 
 use crate::heap::{self, Handed};
+use crate::matcher::Matcher;
 use crate::{Global, Input};
 
 /// Other patterns are dropped, to be compiled again when next used, while together they take more than this.
 const BUDGET: usize = 8 << 20;
-/// The `regex` crate's limits, on one compiled pattern and on the states of its lazy DFA.
-const SIZE_LIMIT: usize = 10 << 20;
-const STATES_LIMIT: usize = 2 << 20;
-
-struct Compiled {
-    pattern: String,
-    regex: Regex,
-    cache: Cache,
-    groups: Captures,
-}
 
 struct Patterns {
-    /// Sorted by `Compiled::key`.
-    #[allow(clippy::vec_box, reason = "an entry is over a kilobyte, and inserting moves those after it")]
-    kept: Vec<Box<Compiled>>,
+    /// Sorted by length, then by text.
+    kept: Vec<(String, Box<Matcher>)>,
     selected: usize,
     /// Picks what to drop. Dropping the oldest would miss every time on a round of slightly too many patterns.
     dice: usize,
@@ -39,49 +26,33 @@ struct Patterns {
 static PATTERNS: Global<Patterns> = Global::new(Patterns { kept: Vec::new(), selected: 0, dice: 0 });
 
 impl Patterns {
-    fn select(&mut self, pattern: &str) -> Result<(), Box<BuildError>> {
+    fn select(&mut self, pattern: &str) -> Result<(), String> {
         let same = |kept: &str| memchr::arch::all::is_equal(kept.as_bytes(), pattern.as_bytes());
-        if !self.kept.get(self.selected).is_some_and(|kept| same(&kept.pattern)) {
-            self.selected = self.position_of(pattern)?;
-            while heap::held() > BUDGET && self.kept.len() > 1 {
-                self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-                let dropped = (self.selected + 1 + (self.dice >> 8) % (self.kept.len() - 1)) % self.kept.len();
-                self.kept.remove(dropped);
-                self.selected -= usize::from(dropped < self.selected);
+        if self.kept.get(self.selected).is_some_and(|(kept, _)| same(kept)) {
+            return Ok(());
+        }
+        self.selected = match self.kept.binary_search_by_key(&(pattern.len(), pattern), |(kept, _)| (kept.len(), kept))
+        {
+            Ok(at) => at,
+            Err(at) => {
+                self.kept.insert(at, (pattern.into(), Matcher::new(pattern)?));
+                at
             }
+        };
+        while heap::held() > BUDGET && self.kept.len() > 1 {
+            self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            let dropped = (self.selected + 1 + (self.dice >> 8) % (self.kept.len() - 1)) % self.kept.len();
+            self.kept.remove(dropped);
+            self.selected -= usize::from(dropped < self.selected);
         }
         Ok(())
     }
-
-    fn position_of(&mut self, pattern: &str) -> Result<usize, Box<BuildError>> {
-        self.kept.binary_search_by_key(&Compiled::key(pattern), |kept| Compiled::key(&kept.pattern)).or_else(|at| {
-            let limits = Config::new().nfa_size_limit(Some(SIZE_LIMIT)).hybrid_cache_capacity(STATES_LIMIT);
-            let regex = Regex::builder().configure(limits).build(pattern)?;
-            let (cache, groups) = (regex.create_cache(), regex.create_captures());
-            self.kept.insert(at, Box::new(Compiled { pattern: pattern.into(), regex, cache, groups }));
-            Ok(at)
-        })
-    }
 }
 
-impl Compiled {
-    fn key(pattern: &str) -> (usize, &str) {
-        (pattern.len(), pattern)
-    }
-
-    fn find(&mut self, search: &Search, with_groups: bool) -> Option<Match> {
-        if !with_groups {
-            return self.regex.search_with(&mut self.cache, search);
-        }
-        self.regex.search_captures_with(&mut self.cache, search, &mut self.groups);
-        self.groups.get_match()
-    }
-}
-
-fn selected<'call>() -> &'call mut Compiled {
+fn selected<'call>() -> &'call mut Matcher {
     // SAFETY: each export calls this once.
     let patterns = unsafe { PATTERNS.get() };
-    &mut patterns.kept[patterns.selected]
+    &mut patterns.kept[patterns.selected].1
 }
 
 /// A match as the library takes it: its end above its start.
@@ -93,26 +64,19 @@ fn packed(span: Span) -> u64 {
 #[unsafe(no_mangle)]
 extern "C" fn regex_select(pattern: Input, length: usize) -> Handed {
     // SAFETY: nothing else is using the patterns.
-    let Err(error) = unsafe { PATTERNS.get() }.select(pattern.text(length)) else { return String::new().into() };
-    let (problem, span): (&dyn Display, _) = match error.syntax_error() {
-        Some(regex_syntax::Error::Parse(error)) => (error.kind(), error.span()),
-        Some(regex_syntax::Error::Translate(error)) => (error.kind(), error.span()),
-        _ => return String::from("the pattern is too large when compiled").into(),
-    };
-    alloc::format!("{problem}, at offset {}", span.start.offset).into()
+    unsafe { PATTERNS.get() }.select(pattern.text(length)).err().unwrap_or_default().into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn regex_is_match(text: Input, length: usize) -> bool {
-    let Compiled { regex, cache, .. } = selected();
-    regex.search_half_with(cache, &Search::new(text.bytes(length)).earliest(true)).is_some()
+    selected().is_match(Search::new(text.bytes(length)))
 }
 
 /// The first match at or after `from`; all bits set if there is none.
 #[unsafe(no_mangle)]
 extern "C" fn regex_find(text: Input, length: usize, from: usize, with_groups: bool) -> u64 {
     let search = Search::new(text.bytes(length)).span(from..length);
-    selected().find(&search, with_groups).map_or(u64::MAX, |found| packed(found.span()))
+    selected().find(search, with_groups).map_or(u64::MAX, |found| packed(found.span()))
 }
 
 #[unsafe(no_mangle)]
@@ -128,21 +92,21 @@ extern "C" fn regex_group(group: usize) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn regex_group_name(group: usize) -> Handed {
-    String::from(selected().regex.group_info().to_name(PatternID::ZERO, group).unwrap_or_default()).into()
+    String::from(selected().groups.group_info().to_name(PatternID::ZERO, group).unwrap_or_default()).into()
 }
 
 /// Replaces the first `most` matches, expanding `$1` and `${name}` in `with`.
 #[unsafe(no_mangle)]
 extern "C" fn regex_replace(text: Input, length: usize, with: Input, with_length: usize, most: usize) -> Handed {
-    let (compiled, text, with) = (selected(), text.text(length), with.text(with_length));
+    let (matcher, text, with) = (selected(), text.text(length), with.text(with_length));
     let expands = with.bytes().any(|byte| byte == b'$');
     let (mut out, mut copied) = (String::with_capacity(length), 0);
     let mut searcher = Searcher::new(Search::new(text));
     for _ in 0..most {
-        let Some(found) = searcher.advance(|search| Ok(compiled.find(search, expands))) else { break };
+        let Some(found) = searcher.advance(|search| Ok(matcher.find(search.clone(), expands))) else { break };
         out.push_str(&text[copied..found.start()]);
         if expands {
-            compiled.groups.interpolate_string_into(text, with, &mut out);
+            matcher.groups.interpolate_string_into(text, with, &mut out);
         } else {
             out.push_str(with);
         }

@@ -10,13 +10,18 @@ use memchr::arch::all::twoway;
 use crate::heap::Handed;
 use crate::{Input, Output};
 
-const NONE: usize = usize::MAX;
+pub(crate) const NONE: usize = usize::MAX;
 
 /// Looks at 16 offsets at a time for the needle's first and last byte, so it is linear only for a short needle.
 /// `memchr::memmem` does much the same in many times the code, and nearly every plugin links this.
 #[unsafe(no_mangle)]
 extern "C" fn find_short(haystack: Input, length: usize, needle: Input, needle_length: usize) -> usize {
-    let (haystack, needle) = (haystack.bytes(length), needle.bytes(needle_length));
+    search_short(haystack.bytes(length), needle.bytes(needle_length))
+}
+
+#[inline(always)]
+pub(crate) fn search_short(haystack: &[u8], needle: &[u8]) -> usize {
+    let (length, needle_length) = (haystack.len(), needle.len());
     let (Some(&first), Some(&last)) = (needle.first(), needle.last()) else { return 0 };
     let offsets = (length + 1).saturating_sub(needle_length);
     let mut at = 0;
