@@ -1,0 +1,225 @@
+//! Blocks, branches, loops and jumps.
+
+use super::Checker;
+use super::effects::Demand;
+use super::finish::Deferred;
+use super::infer::Leaning;
+use super::scope::Binding;
+use super::tree::{Argument, Arm, Catch, Expr, ExprKind, Pattern, PatternKind, Walk};
+use crate::diagnostic::{Code, Problem};
+use crate::resolve::program::{Generic, Role};
+use crate::resolve::types::Ty;
+use crate::source::Span;
+use crate::syntax::ast::{self, ExprKind as Ast, Name};
+
+impl Checker<'_> {
+    pub fn block(&mut self, statements: &[ast::Expr], expected: &Ty, span: Span) -> Expr {
+        let Some((last, earlier)) = statements.split_last() else { return Expr::unit(span) };
+        self.scoped(|checker| {
+            let mut checked: Vec<Expr> = earlier.iter().map(|statement| checker.statement(statement)).collect();
+            let diverges = checked.iter().any(Expr::diverges);
+            checked.push(if diverges { checker.statement(last) } else { checker.branch(last, expected) });
+            let ty = if diverges { Ty::Never } else { outcome(&checked[earlier.len()..], expected) };
+            Expr { kind: ExprKind::Block(checked), ty, span }
+        })
+    }
+
+    pub fn conditional(&mut self, branches: &[(ast::Expr, ast::Expr)], otherwise: Option<&ast::Expr>, expected: &Ty, span: Span) -> Expr {
+        let gives_value = otherwise.is_some() || self.types.unify(expected, &Ty::unit());
+        if !gives_value {
+            let message = format!("expected `{}`, but an `if` with no `else` is `()`", self.show(expected));
+            self.report(Problem::new(Code::Mismatch, span, message).help("add an `else` with the value for every other case"));
+        }
+        let expected = if otherwise.is_some() { expected } else { &Ty::unit() };
+        let branches: Vec<(Expr, Expr)> =
+            branches.iter().map(|(condition, body)| (self.check(condition, &Ty::Bool), self.branch(body, expected))).collect();
+        let otherwise = otherwise.map_or_else(|| Expr::unit(span), |body| self.branch(body, expected));
+        let ty = if gives_value { outcome(branches.iter().map(|(_, body)| body).chain([&otherwise]), expected) } else { Ty::Error };
+        Expr { kind: ExprKind::If(branches, Box::new(otherwise)), ty, span }
+    }
+
+    pub fn matching(&mut self, subject: &ast::Expr, arms: &[ast::Arm], expected: &Ty, span: Span) -> Expr {
+        let subject = self.infer(subject);
+        let ty = if subject.diverges() { Ty::Error } else { subject.ty.clone() };
+        let mut has_bad_pattern = false;
+        let mut arm = |arm: &ast::Arm| {
+            self.scoped(|checker| {
+                let errors = checker.problems.len();
+                let pattern = checker.pattern(&arm.pattern, &ty, Binding::Pattern);
+                has_bad_pattern |= checker.problems.len() > errors;
+                let guard = arm.guard.as_ref().map(|guard| checker.check(guard, &Ty::Bool));
+                Arm { pattern, guard, value: checker.branch(&arm.body, expected) }
+            })
+        };
+        let arms: Vec<Arm> = arms.iter().map(&mut arm).collect();
+        if !has_bad_pattern {
+            let rows = arms.iter().map(|arm| (arm.pattern.clone(), arm.guard.is_some())).collect();
+            self.deferred.push(Deferred::Cases(rows, ty, Span { end: subject.span.end, ..span }, true));
+        }
+        let ty = outcome(arms.iter().map(|arm| &arm.value), expected);
+        if subject.diverges() { subject } else { Expr { kind: ExprKind::Match(Box::new(subject), arms), ty, span } }
+    }
+
+    pub fn attempt(&mut self, body: &ast::Expr, catches: &[ast::Catch], expected: &Ty, span: Span) -> Expr {
+        let outer = self.frame().caught.len();
+        for catch in catches {
+            let ty = self.read(|reader| reader.throwable(&catch.ty));
+            if ty != Ty::Error && self.frame().caught[outer..].contains(&ty) {
+                let message = format!("`{}` is caught twice", self.show(&ty));
+                self.report(Problem::new(Code::Duplicate, catch.ty.span, message));
+            }
+            self.frame_mut().caught.push(ty);
+        }
+        let body = self.branch(body, expected);
+        let types = self.frame_mut().caught.split_off(outer);
+        let mut catch = |(catch, ty): (&ast::Catch, Ty)| {
+            self.scoped(|checker| {
+                let kind = PatternKind::Bind(checker.declare(&catch.name, ty.clone(), Binding::Caught));
+                Catch { pattern: Pattern { kind, ty, span: catch.name.span }, value: checker.branch(&catch.body, expected) }
+            })
+        };
+        let catches: Vec<Catch> = catches.iter().zip(types).map(&mut catch).collect();
+        let ty = outcome(catches.iter().map(|catch| &catch.value).chain([&body]), expected);
+        Expr { kind: ExprKind::Try(Box::new(body), catches), ty, span }
+    }
+
+    pub fn repeat(&mut self, condition: &ast::Expr, body: &ast::Expr, span: Span) -> Expr {
+        let ((condition, body), breaks) = self.in_loop(|checker| (checker.check(condition, &Ty::Bool), checker.statement(body)));
+        let ty = if matches!(condition.kind, ExprKind::Bool(true)) && !breaks { Ty::Never } else { Ty::unit() };
+        Expr { kind: ExprKind::While(Box::new(condition), Box::new(body)), ty, span }
+    }
+
+    pub fn walk(&mut self, pattern: &ast::Pattern, subject: &ast::Expr, body: &ast::Expr, span: Span) -> Expr {
+        let walk = match &subject.kind {
+            Ast::Range(from, to) => {
+                let ty = self.types.fresh(Leaning::Integer);
+                let walk = Walk::Range(self.check(from, &ty), self.check(to, &ty));
+                Some((walk, self.types.settle(&ty, Leaning::Integer)))
+            }
+            _ => {
+                let subject = self.infer(subject);
+                if subject.diverges() {
+                    return subject;
+                }
+                self.steps(subject)
+            }
+        };
+        let ty = walk.as_ref().map_or(Ty::Error, |(_, ty)| self.types.settle(ty, Leaning::Integer));
+        let ((pattern, body), _) = self.scoped(|checker| {
+            checker.in_loop(|checker| (checker.whole_pattern(pattern, &ty, Binding::Loop), checker.statement(body)))
+        });
+        let kind = walk.map_or(ExprKind::Error, |(walk, _)| ExprKind::For(Box::new(walk), pattern, Box::new(body)));
+        Expr { kind, ty: Ty::unit(), span }
+    }
+
+    /// How to go through a value, and the type of what that gives.
+    fn steps(&mut self, subject: Expr) -> Option<(Walk, Ty)> {
+        let (program, span) = (self.program, subject.span);
+        let ty = self.known_type(&subject);
+        let callee = if let ExprKind::Call(id, ..) = subject.kind { Some(program.function(id)) } else { None };
+        let stepped = callee.and_then(|callee| callee.ast.head.argument("stepped"));
+        let reflects = callee.filter(|callee| callee.has("intrinsic") && callee.role == Role::Free).map(|callee| callee.name());
+        let mut values: Vec<Expr> = match subject.kind {
+            ExprKind::Call(_, _, arguments) if stepped.or(reflects).is_some() => {
+                arguments.into_iter().map(|(Argument::Value(value) | Argument::Var(value))| value).collect()
+            }
+            _ => vec![subject],
+        };
+        if let Some(name) = reflects {
+            let (value, item) = (values.pop()?, ty.args().first()?.clone());
+            let index = self.types.generics.len() as u32;
+            let walk = match name {
+                "variants" => Walk::Variants(value),
+                "variant_of" => Walk::VariantOf(value),
+                _ => {
+                    self.types.generics.push(Generic { name: "F".into(), bounds: Vec::new() });
+                    let field = self.types.shallow(&item);
+                    self.types.unify(&field.args()[1], &Ty::Param(index));
+                    Walk::Fields(value, index)
+                }
+            };
+            return Some((walk, item));
+        }
+        let of = self.types.deep(&values[0].ty);
+        let methods = program.methods(&of, &stepped.unwrap_or("step").into());
+        let Some(step) = methods.iter().find(|method| program.is_library(program.function(method.function).module) && self.applies(method, &of)) else {
+            let help = match ty {
+                Ty::Error => return None,
+                Ty::Int(_) => "to count, write `for i in 0..n`",
+                _ if ty.is(program.known.string) => "walk `text.chars()`, `text.words()`, `text.lines()` or `text.to_bytes()`",
+                _ => "`for` walks a range, a list, a map, a set or bytes",
+            };
+            let message = format!("`for` cannot walk `{}`", self.show(&ty));
+            self.report(Problem::new(Code::Mismatch, span, message).help(help));
+            return None;
+        };
+        let function = program.function(step.function);
+        let type_args = self.types.fresh_many(function.generics.len(), Leaning::None);
+        for (value, param) in values.iter().zip(&function.params) {
+            self.types.unify(&value.ty, &param.ty.with(&type_args));
+        }
+        let item = function.result.args().first()?.with(&type_args);
+        Some((Walk::Steps(step.function, type_args, values), item))
+    }
+
+    /// Also says whether the loop has a `break`.
+    fn in_loop<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        self.frame_mut().loops.push(false);
+        let checked = check(self);
+        (checked, self.frame_mut().loops.pop() == Some(true))
+    }
+
+    pub fn leave_loop(&mut self, is_break: bool, span: Span) -> Expr {
+        let Some(breaks) = self.frame_mut().loops.last_mut() else {
+            let problem = Problem::new(Code::Misplaced, span, format!("`{}` is outside a loop", self.source(span)));
+            let in_closure = self.frames.iter().any(|frame| !frame.loops.is_empty());
+            return self.fail(problem.help_if(in_closure.then(|| "a closure cannot leave the loop around it".into())));
+        };
+        *breaks |= is_break;
+        Expr { kind: if is_break { ExprKind::Break } else { ExprKind::Continue }, ty: Ty::Never, span }
+    }
+
+    pub fn give_back(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
+        let result = self.frame().result.clone();
+        let value = match value {
+            Some(value) => self.check(value, &result),
+            None => self.fit(Expr::unit(span), &result),
+        };
+        Expr { kind: ExprKind::Return(Box::new(value)), ty: Ty::Never, span }
+    }
+
+    pub fn throw(&mut self, value: &ast::Expr, span: Span) -> Expr {
+        let expected = match &value.kind {
+            Ast::Call(callee, arguments) if arguments.iter().all(|argument| argument.label.is_none()) => self.thrown_owner(callee),
+            _ => self.thrown_owner(value),
+        };
+        let value = match expected {
+            Some(expected) => self.check(value, &expected),
+            None => self.infer(value),
+        };
+        let ty = self.known_type(&value);
+        match self.program.unthrowable(&self.types.for_show(&ty), &self.types.generics, value.span) {
+            Some(problem) => self.report(problem),
+            None if ty == Ty::Never => {}
+            None => self.demand(Demand::throw(ty, "", span)),
+        }
+        Expr { kind: ExprKind::Throw(Box::new(value)), ty: Ty::Never, span }
+    }
+
+    /// The type, of those caught or declared here, that has a variant of this name.
+    fn thrown_owner(&self, expr: &ast::Expr) -> Option<Ty> {
+        let Ast::Name(Name { text, .. }) = &expr.kind else { return None };
+        let mut types = self.frames.iter().rev().flat_map(|frame| frame.caught.iter().rev().chain(&frame.declared));
+        types.find(|ty| ty.data_id().is_some_and(|id| self.variant_of(id, text).is_some())).cloned()
+    }
+}
+
+/// The type of something that ends in one of these branches, each of which fits what is expected.
+fn outcome<'a>(branches: impl IntoIterator<Item = &'a Expr>, expected: &Ty) -> Ty {
+    let mut finishing = branches.into_iter().filter(|branch| !branch.diverges()).peekable();
+    match finishing.peek() {
+        None => Ty::Never,
+        Some(_) if finishing.any(|branch| branch.ty != Ty::Error) => expected.clone(),
+        Some(_) => Ty::Error,
+    }
+}

@@ -1,0 +1,59 @@
+//! From files to a [`Program`]: follows `use`, declares every item, and resolves the types in signatures.
+
+pub(crate) mod attributes;
+pub(crate) mod bounds;
+mod declare;
+mod impls;
+mod load;
+pub(crate) mod names;
+pub(crate) mod program;
+pub(crate) mod shape;
+mod show;
+mod signature;
+pub(crate) mod types;
+pub(crate) mod written;
+
+use std::sync::{Arc, OnceLock};
+
+use crate::Purpose;
+use crate::diagnostic::{Diagnostics, Problem};
+use crate::source::{Source, Sources};
+use program::{Layered, Program};
+
+const LIBRARY: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/stdlib.rs"));
+
+pub(crate) fn resolve(entry: Source, sources: &dyn Sources, purpose: Purpose, problems: &mut Vec<Problem>) -> Program {
+    fn over<T>(layer: &'static Layered<T>) -> Layered<T> {
+        Layered { library: &layer.own, own: Vec::new() }
+    }
+    let library = library();
+    let mut program = Program {
+        base: Some(library),
+        files: library.files.clone(),
+        modules: over(&library.modules),
+        datas: over(&library.datas),
+        functions: over(&library.functions),
+        traits: over(&library.traits),
+        impls: over(&library.impls),
+        known: library.known,
+        ..Program::default()
+    };
+    program.entry = load::program(&mut program, entry, sources, problems);
+    let doctests = if purpose == Purpose::Tests { load::doctests(&mut program, problems) } else { Vec::new() };
+    declare::declare(&mut program, doctests, problems);
+    program
+}
+
+/// The standard library, with its signatures resolved. Its bodies are checked when they are first needed.
+pub(crate) fn library() -> &'static Program {
+    static PROGRAM: OnceLock<Program> = OnceLock::new();
+    PROGRAM.get_or_init(|| {
+        let (mut program, mut problems) = (Program::default(), Vec::new());
+        for (path, text) in LIBRARY {
+            load::file(&mut program, Source::new(format!("<library>/{path}"), *text), true, &mut problems);
+        }
+        declare::declare(&mut program, Vec::<Arc<_>>::new(), &mut problems);
+        assert!(problems.is_empty(), "the standard library has errors:\n{}", Diagnostics::locate(problems, &program.files));
+        program
+    })
+}

@@ -1,0 +1,127 @@
+//! Resolves and checks the signatures of functions.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashSet;
+
+use super::attributes::{Spelling, misspelled};
+use super::declare::Declarer;
+use super::program::{Function, FunctionId, Generic, Param, Role};
+use super::types::{EffectSet, Ty};
+use crate::diagnostic::{Code, Problem};
+use crate::syntax::ast::{self, Name};
+
+const MAX_GENERICS: usize = 64;
+
+/// What a method has from its `impl` or its trait.
+#[derive(Clone, Default)]
+pub(super) struct Owner {
+    pub generics: Vec<Generic>,
+    pub self_ty: Option<Ty>,
+}
+
+impl Declarer<'_> {
+    /// The outer type parameters, followed by the written ones.
+    pub fn generics(&mut self, outer: &[Generic], written: &[ast::Generic]) -> Vec<Generic> {
+        let mut generics = outer.to_vec();
+        if let Some(extra) = written.get(MAX_GENERICS) {
+            let message = format!("a declaration has at most {MAX_GENERICS} type parameters");
+            self.problems.push(Problem::new(Code::TooLarge, extra.name.span, message));
+        }
+        for generic in written.iter().take(MAX_GENERICS) {
+            self.problems.extend(misspelled(&generic.name, Spelling::Type));
+            if generics.iter().any(|earlier| earlier.name == generic.name.text) {
+                self.duplicate(&generic.name);
+            }
+            let bounds = self.read(&[], None, |reader| generic.bounds.iter().filter_map(|b| reader.bound(b)).collect());
+            generics.push(Generic { name: generic.name.text.clone(), bounds });
+        }
+        generics
+    }
+
+    /// A constant, a field's default or a test.
+    pub fn value(&mut self, ast: &Arc<ast::Function>, role: Role, generics: Vec<Generic>, result: Ty) -> FunctionId {
+        self.program.add_function(Function {
+            ast: ast.clone(),
+            module: self.module,
+            role,
+            generics,
+            self_ty: None,
+            params: Vec::new(),
+            result,
+            effects: EffectSet::default(),
+            body: OnceLock::new(),
+        })
+    }
+
+    pub fn function(&mut self, ast: &Arc<ast::Function>, role: Role, owner: Owner) -> FunctionId {
+        self.check_head(&ast.head, &ast.name, Spelling::Function, false);
+        let generics = self.generics(&owner.generics, &ast.generics);
+        let is_module_method = matches!(role, Role::ModuleMethod(..));
+        let self_ty = owner.self_ty.as_ref().filter(|_| !is_module_method);
+        let (mut params, result, effects) = self.read(&generics, self_ty, |reader| {
+            let mut param = |(position, param): (usize, &ast::Param)| {
+                let ty = match (&param.ty, self_ty) {
+                    (Some(ty), _) => reader.parameter(ty),
+                    (None, Some(ty)) if position == 0 => ty.clone(),
+                    (None, _) => {
+                        let message = "`self` is the first parameter of a method in an `impl` or a trait, and stands nowhere else";
+                        reader.problems.push(Problem::new(Code::Misplaced, param.name.span, message));
+                        Ty::Error
+                    }
+                };
+                Param { name: param.name.clone(), ty, is_var: param.is_var }
+            };
+            let params: Vec<Param> = ast.params.iter().enumerate().map(&mut param).collect();
+            (params, ast.result.as_ref().map_or_else(Ty::unit, |ty| reader.ty(ty)), reader.effects(&ast.effects))
+        });
+        if let Some(handle) = owner.self_ty.clone().filter(|_| is_module_method) {
+            params.insert(0, Param { name: Name { text: "self".into(), span: ast.name.span }, ty: handle, is_var: false });
+        }
+        let (module, self_ty, body) = (self.module, self_ty.cloned(), OnceLock::new());
+        let function = Function { ast: ast.clone(), module, role, generics, self_ty, params, result, effects, body };
+        if !self.in_library() && !ast.bad_signature {
+            self.check_signature(&function);
+        }
+        self.program.add_function(function)
+    }
+
+    fn check_signature(&mut self, function: &Function) {
+        let (ast, name) = (&function.ast, function.name());
+        let mut seen = HashSet::default();
+        for param in &function.params {
+            self.problems.extend(misspelled(&param.name, Spelling::Value));
+            if !seen.insert(&param.name.text) {
+                self.duplicate(&param.name);
+            }
+            if param.ty.passes_effects() && (param.is_var || !function.effects.passes) {
+                let problem = match param.is_var {
+                    true => Problem::new(Code::BadEffect, param.name.span, "a parameter marked `[..]` cannot be a `var`"),
+                    false => Problem::new(Code::BadEffect, param.name.span, format!("`{}` passes its effects through, but `{name}` does not", param.name.text))
+                        .help(format!("add `[..]` to the effects of `{name}`")),
+                };
+                self.problems.push(problem);
+            }
+        }
+        if let Some(span) = ast.effects.passes
+            && !function.params.iter().any(|param| param.ty.passes_effects() || param.ty == Ty::Error)
+        {
+            let problem = Problem::new(Code::BadEffect, span, "no parameter has effects to pass through");
+            self.problems.push(problem.help("mark the parameter's type too: `f: (int) -> int [..]`"));
+        }
+        if let Some(effect) = function.effects.named.names().next().filter(|_| !function.is_action()) {
+            let problem = Problem::new(Code::NotPure, function.span(), format!("`{name}` is pure, so it cannot have the effect `{effect}`"));
+            self.problems.push(problem.help(format!("call it `{name}!`: the name of an action ends in `!`")));
+        }
+        match function.role {
+            Role::TraitMethod(_) if !function.takes_self() => {
+                let problem = Problem::new(Code::BadImpl, function.span(), format!("`{name}` takes no `self`, and other methods of this trait do"));
+                self.problems.push(problem.help("in a bound every method takes `self`; in a module interface none does"));
+            }
+            Role::ExternMethod(..) if ast.body.is_some() => {
+                self.problems.push(Problem::new(Code::BadImpl, function.span(), "the method of an `extern` has no default"));
+            }
+            _ => {}
+        }
+    }
+}
