@@ -1,18 +1,49 @@
 //! Compiles Hanki source to a WebAssembly component. It does no I/O: files come in through [`Sources`].
+//!
+//! `syntax → resolve → check → lower → optimise → counts → emit`; `docs/architecture.md` walks through them.
 
+mod check;
+mod counts;
 mod diagnostic;
-#[allow(dead_code)]
+mod emit;
+mod graph;
+mod ir;
 mod link;
+mod lower;
+mod manifest;
+mod optimise;
+mod pipeline;
+mod reference;
+mod resolve;
 mod source;
+mod syntax;
 
-use hanki_abi::{Interface, Manifest, Signature};
+use hanki_abi::{Interface, Manifest};
 
+use diagnostic::Problem;
 pub use diagnostic::{Code, Diagnostic, Diagnostics, Location, Severity};
+pub use reference::{ReferenceItem, ReferenceModule, library_reference};
+use resolve::program::{Item, Program, TraitKind};
 pub use source::{MAX_SOURCE_BYTES, NoSources, Source, SourceError, Sources};
 
+/// The stages recurse on trees whose height is limited; this holds the tallest, whatever thread calls.
+const STACK_BYTES: usize = 128 << 20;
+
 /// Parses and checks a file and all that it uses.
-pub fn check(_entry: Source, _sources: &dyn Sources, _purpose: Purpose) -> Result<Checked, Diagnostics> {
-    unimplemented!()
+pub fn check(entry: Source, sources: &dyn Sources, purpose: Purpose) -> Result<Checked, Diagnostics> {
+    on_large_stack(|| {
+        let mut problems = Vec::new();
+        let program = resolve::resolve(entry, sources, purpose, &mut problems);
+        check::check_program(&program, &mut problems);
+        if problems.iter().any(Problem::is_error) {
+            return Err(Diagnostics::locate(problems, &program.files));
+        }
+        Ok(Checked { warnings: Diagnostics::locate(problems, &program.files), program: Some(program), purpose })
+    })
+}
+
+fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
 }
 
 /// What the checked source is for.
@@ -26,30 +57,67 @@ pub enum Purpose {
 }
 
 /// A program with no errors in its names, types or effects.
-pub struct Checked {}
+pub struct Checked {
+    /// Always there until it is dropped.
+    program: Option<Program>,
+    purpose: Purpose,
+    warnings: Diagnostics,
+}
 
 impl Checked {
     pub fn warnings(&self) -> &Diagnostics {
-        unimplemented!()
+        &self.warnings
     }
 
     /// The exports and externs of the entry file, as yet with no typed exports and no entries.
     pub fn manifest(&self) -> Manifest {
-        unimplemented!()
+        on_large_stack(|| manifest::Outline::of(self.program()).manifest)
     }
 
     /// The module interface of that name in the entry file.
-    pub fn interface(&self, _name: &str) -> Result<Interface, Diagnostics> {
-        unimplemented!()
+    pub fn interface(&self, name: &str) -> Result<Interface, Diagnostics> {
+        self.stage(|program| {
+            let entry = program.module(program.entry);
+            let is_interface = |item: &Item| {
+                matches!(item, Item::Trait(id) if matches!(program.trait_def(*id).kind, TraitKind::Interface | TraitKind::Extern))
+            };
+            if let Some(Item::Trait(id)) = entry.scope.items.get(name).filter(|item| is_interface(item)) {
+                return program.interface(*id).map_err(|mut problems| problems.swap_remove(0));
+            }
+            let others = entry.scope.items.iter().filter(|(_, item)| is_interface(item)).map(|(name, _)| name.as_str());
+            let help = resolve::names::suggest(name, others).unwrap_or("it must be a trait whose methods take no `self`".into());
+            let start = source::Span { file: entry.file, ..Default::default() };
+            Err(Problem::new(Code::UnknownName, start, format!("this file has no module interface `{name}`")).help(help))
+        })
     }
 
     /// Finds the errors that only show once generic code is instantiated, in every function, without making code.
     pub fn verify(&self) -> Result<(), Diagnostics> {
-        unimplemented!()
+        self.stage(lower::doors::verify)
     }
 
-    pub fn build(&self, _options: &BuildOptions) -> Result<Built, Diagnostics> {
-        unimplemented!()
+    pub fn build(&self, options: &BuildOptions) -> Result<Built, Diagnostics> {
+        self.stage(|program| pipeline::build(program, self.purpose, options))
+    }
+
+    /// The low-level form of what [`Checked::build`] would write, for people who work on the compiler.
+    pub fn listing(&self, options: &BuildOptions) -> Result<String, Diagnostics> {
+        self.stage(|program| pipeline::listing(program, options))
+    }
+
+    fn program(&self) -> &Program {
+        self.program.as_ref().expect("it is taken only when dropped")
+    }
+
+    fn stage<T>(&self, run: impl FnOnce(&Program) -> Result<T, Problem>) -> Result<T, Diagnostics> {
+        on_large_stack(|| run(self.program())).map_err(|problem| Diagnostics::locate(vec![problem], &self.program().files))
+    }
+}
+
+impl Drop for Checked {
+    /// Dropping a tree recurses too.
+    fn drop(&mut self) {
+        on_large_stack(|| drop(self.program.take()));
     }
 }
 
@@ -78,6 +146,3 @@ pub struct Built {
     pub component: Vec<u8>,
     pub manifest: Manifest,
 }
-
-#[allow(unused)]
-type Unused = Signature;

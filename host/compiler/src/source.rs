@@ -1,5 +1,6 @@
 //! Source files, and places in them.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// The most source that one program may have, over all its files.
@@ -83,10 +84,16 @@ impl File {
         self.line_starts().partition_point(|&start| start <= offset) as u32
     }
 
+    /// The bytes of a line, with its ending.
+    pub fn line_range(&self, line: u32) -> Range<u32> {
+        let starts = self.line_starts();
+        starts[line as usize - 1]..starts.get(line as usize).copied().unwrap_or(self.source.text.len() as u32)
+    }
+
     /// The offset of a line, and its text.
     pub fn line_text(&self, line: u32) -> (u32, &str) {
-        let start = self.line_starts()[line as usize - 1];
-        (start, self.source.text[start as usize..].split('\n').next().unwrap_or_default())
+        let Range { start, end } = self.line_range(line);
+        (start, self.source.text[start as usize..end as usize].trim_end_matches('\n'))
     }
 
     fn line_starts(&self) -> &[u32] {

@@ -141,8 +141,13 @@ impl Checker<'_> {
         }
         self.demand_of_call(function, &type_args, &result, given.name_span);
         let call = Expr { kind: ExprKind::Call(id, type_args, arguments), ty: result, span };
-        let leaves_instance = matches!(function.role, Role::ModuleMethod(..) | Role::ExternMethod(..));
-        if leaves_instance { self.meet_fault(call, function.name()) } else { call }
+        let is_extern = matches!(function.role, Role::ExternMethod(..));
+        if !is_extern && !matches!(function.role, Role::ModuleMethod(..)) {
+            return call;
+        }
+        let call = self.meet_fault(call, function.name());
+        self.meets_extern_fault |= is_extern && !matches!(call.kind, ExprKind::PassFault(_));
+        call
     }
 
     fn demand_of_call(&mut self, function: &Function, type_args: &[Ty], result: &Ty, span: Span) {

@@ -70,7 +70,8 @@ impl Checker<'_> {
         }
         problems.append(&mut self.problems);
         self.writes.sort_unstable();
-        Body { locals: self.locals, value, closures: self.closures, solved, writes: self.writes, escaping: self.escaping }
+        let Checker { locals, closures, writes, escaping, meets_extern_fault, .. } = self;
+        Body { locals, value, closures, solved, writes, escaping, meets_extern_fault }
     }
 
     /// One type that nothing decided: later ones mostly follow from it.

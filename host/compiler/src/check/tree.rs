@@ -19,6 +19,8 @@ pub(crate) struct Body {
     pub writes: Vec<(u32, LocalId)>,
     /// What a test, a constant or a default throws, since they declare nothing.
     pub escaping: Vec<Ty>,
+    /// It catches or declares the `Fault` of a call to an extern, which a typed import cannot report.
+    pub meets_extern_fault: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

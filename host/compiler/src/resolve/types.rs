@@ -173,6 +173,15 @@ impl Ty {
         }
     }
 
+    /// Fills in the variables of a checked body.
+    pub fn solved_by(&self, solved: &[Ty]) -> Ty {
+        match self {
+            Ty::Var(var) => solved[*var as usize].clone(),
+            _ if self.has_vars() => self.map_args(|arg| arg.solved_by(solved)),
+            _ => self.clone(),
+        }
+    }
+
     /// Finds the type parameters that make `self` into `actual`.
     pub fn matches(&self, actual: &Ty, found: &mut [Option<Ty>]) -> bool {
         match (self, actual) {

@@ -1,0 +1,419 @@
+//! The low-level form: functions of basic blocks in SSA, over machine words.
+//!
+//! Every value has been split into its words, so a struct is several values and each reference is counted alone.
+//! Only a `Jump` passes arguments, and the target of a `Branch` or `Switch` has no other predecessor.
+
+pub(crate) mod builder;
+pub(crate) mod flow;
+pub(crate) mod prim;
+mod print;
+pub(crate) mod validate;
+
+use foldhash::HashMap;
+use hanki_abi::trace;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+pub(crate) use prim::{Arithmetic, Prim};
+
+macro_rules! ids {
+    ($($name:ident)*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+ids!(FuncId BlockId ValueId HeapId TextId);
+
+/// Below this address, memory is the empty buffer's.
+pub(crate) const DATA_START: u32 = 16;
+
+#[derive(Default)]
+pub(crate) struct Module {
+    pub functions: Vec<Function>,
+    /// By their names in the core module.
+    pub exports: Vec<(String, FuncId)>,
+    /// How each kind of counted block is released.
+    pub heaps: Vec<Release>,
+    /// Memory from [`DATA_START`].
+    pub data: Vec<u8>,
+    pub sites: Sites,
+}
+
+/// A function that takes a block's address, then the selector if there is one, and gives up one count.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Release {
+    pub function: FuncId,
+    pub selector: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Function {
+    pub name: SmolStr,
+    /// The first is the entry, and its parameters are the function's.
+    pub blocks: Vec<Block>,
+    pub values: Vec<Kind>,
+    pub results: Vec<Kind>,
+    pub foreign: Option<Foreign>,
+    pub inlining: Inlining,
+    /// It walks a value's structure, so any recursion through it keeps its frames on the heap.
+    pub is_deep: bool,
+    /// It has been made to do so. It is then not in SSA, and may jump anywhere.
+    pub is_machine: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Foreign {
+    Import { module: String, name: String },
+    Builtin(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Inlining {
+    #[default]
+    IfWorthwhile,
+    Always,
+    /// Never, and a block that calls it is rarely run.
+    Cold,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Block {
+    pub params: Vec<ValueId>,
+    pub instructions: Vec<Instruction>,
+    pub exit: Exit,
+    /// Rarely run, as is all that it dominates.
+    pub is_cold: bool,
+}
+
+pub(crate) type Operands = SmallVec<[Operand; 3]>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub args: Operands,
+    pub results: SmallVec<[ValueId; 4]>,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Prim(Prim),
+    /// Traps with that cause unless its argument is 0.
+    Guard(TextId),
+    /// Takes the reference that keeps the memory alive, and an address. A reference that it gives is borrowed.
+    Load(Width, u32),
+    /// Like `Load`, but moves a reference out.
+    Take(u32),
+    /// Takes an owner, an address and a value. A reference is moved in.
+    Store(Width, u32),
+    Copy,
+    Fill,
+    Call(FuncId),
+    /// A reference's address, which keeps nothing alive.
+    Address,
+    /// Makes a reference of an address, and takes over a count.
+    Adopt,
+    /// Uses up a reference, and gives the same one back, owned.
+    Own,
+    /// Uses up a reference without releasing it.
+    Forget,
+    /// Only uses its argument.
+    Keep,
+    /// These two exist only while counts are being made explicit.
+    Retain,
+    Release(HeapId),
+}
+
+impl Instruction {
+    pub fn new(op: Op, args: &[Operand], results: &[ValueId], site: Site) -> Instruction {
+        Instruction { op, args: args.into(), results: results.into(), site }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Exit {
+    Jump(BlockId, Vec<Operand>),
+    /// To the first if the condition is not 0.
+    Branch(Operand, [BlockId; 2]),
+    /// To the target at that position, or to the last.
+    Switch(Operand, Vec<BlockId>),
+    Return(Vec<Operand>),
+    Trap(TextId, Site),
+    #[default]
+    Unreachable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operand {
+    Value(ValueId),
+    /// Its bits, zero-extended. As a reference, it is to a static block, which needs no counting.
+    Const(Num, u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Num {
+    I32,
+    I64,
+    F32,
+    F64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Num(Num),
+    Ref(HeapId),
+}
+
+/// How much of a word is in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Width {
+    Whole,
+    U8,
+    I8,
+    U16,
+    I16,
+}
+
+impl Kind {
+    pub const I32: Kind = Kind::Num(Num::I32);
+    pub const I64: Kind = Kind::Num(Num::I64);
+
+    pub fn num(self) -> Num {
+        if let Kind::Num(num) = self { num } else { Num::I32 }
+    }
+
+    pub fn is_ref(self) -> bool {
+        matches!(self, Kind::Ref(_))
+    }
+
+    pub fn zero(self) -> Operand {
+        Operand::Const(self.num(), 0)
+    }
+}
+
+impl Num {
+    pub fn bytes(self) -> u32 {
+        if matches!(self, Num::I32 | Num::F32) { 4 } else { 8 }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Num::F32 | Num::F64)
+    }
+
+    /// The constant with the low bits of that number.
+    pub fn of(self, value: i128) -> Operand {
+        Operand::Const(self, if self.bytes() == 4 { u64::from(value as u32) } else { value as u64 })
+    }
+}
+
+impl Operand {
+    pub const NULL: Operand = Operand::Const(Num::I32, 0);
+
+    pub fn u32(value: u32) -> Operand {
+        Operand::Const(Num::I32, value.into())
+    }
+
+    pub fn value(self) -> Option<ValueId> {
+        if let Operand::Value(value) = self { Some(value) } else { None }
+    }
+
+    pub fn constant(self) -> Option<u64> {
+        if let Operand::Const(_, bits) = self { Some(bits) } else { None }
+    }
+}
+
+impl Exit {
+    pub fn targets(&self) -> &[BlockId] {
+        match self {
+            Exit::Jump(target, _) => std::slice::from_ref(target),
+            Exit::Branch(_, targets) => targets,
+            Exit::Switch(_, targets) => targets,
+            _ => &[],
+        }
+    }
+
+    pub fn targets_mut(&mut self) -> &mut [BlockId] {
+        match self {
+            Exit::Jump(target, _) => std::slice::from_mut(target),
+            Exit::Branch(_, targets) => targets,
+            Exit::Switch(_, targets) => targets,
+            _ => &mut [],
+        }
+    }
+
+    pub fn args(&self) -> &[Operand] {
+        match self {
+            Exit::Jump(_, args) | Exit::Return(args) => args,
+            Exit::Branch(arg, _) | Exit::Switch(arg, _) => std::slice::from_ref(arg),
+            _ => &[],
+        }
+    }
+
+    pub fn args_mut(&mut self) -> &mut [Operand] {
+        match self {
+            Exit::Jump(_, args) | Exit::Return(args) => args,
+            Exit::Branch(arg, _) | Exit::Switch(arg, _) => std::slice::from_mut(arg),
+            _ => &mut [],
+        }
+    }
+
+    /// Where it goes if its argument is that constant.
+    pub fn target_for(&self, constant: u64) -> Option<BlockId> {
+        match self {
+            Exit::Branch(_, targets) => Some(targets[usize::from(constant == 0)]),
+            Exit::Switch(_, targets) => Some(targets[(constant as usize).min(targets.len() - 1)]),
+            _ => None,
+        }
+    }
+}
+
+impl Block {
+    pub fn jumping(target: BlockId, args: Vec<Operand>) -> Block {
+        Block { exit: Exit::Jump(target, args), ..Block::default() }
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Operand> {
+        self.instructions.iter().flat_map(|instruction| &instruction.args).chain(self.exit.args()).copied()
+    }
+
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        self.instructions.iter_mut().flat_map(|instruction| &mut instruction.args).chain(self.exit.args_mut())
+    }
+
+    pub fn definitions(&self) -> impl Iterator<Item = ValueId> {
+        self.params.iter().chain(self.instructions.iter().flat_map(|instruction| &instruction.results)).copied()
+    }
+}
+
+impl Function {
+    pub fn params(&self) -> &[ValueId] {
+        &self.blocks[0].params
+    }
+
+    pub fn kind(&self, operand: Operand) -> Kind {
+        match operand {
+            Operand::Value(value) => self.values[value.index()],
+            Operand::Const(num, _) => Kind::Num(num),
+        }
+    }
+
+    pub fn is_ref(&self, value: ValueId) -> bool {
+        self.values[value.index()].is_ref()
+    }
+
+    pub fn add_value(&mut self, kind: Kind) -> ValueId {
+        self.values.push(kind);
+        ValueId(self.values.len() as u32 - 1)
+    }
+
+    pub fn add_block(&mut self, block: Block) -> BlockId {
+        self.blocks.push(block);
+        BlockId(self.blocks.len() as u32 - 1)
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.blocks.iter().flat_map(|block| &block.instructions)
+    }
+
+    pub fn callees(&self) -> impl Iterator<Item = FuncId> {
+        self.instructions().filter_map(|instruction| if let Op::Call(callee) = instruction.op { Some(callee) } else { None })
+    }
+
+    /// Numbers the values that are left from 0, so that tables of them stay small.
+    pub fn renumber(&mut self) {
+        let (mut renamed, mut kinds) = (vec![ValueId(0); self.values.len()], Vec::new());
+        for block in &mut self.blocks {
+            for value in block.params.iter_mut().chain(block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results)) {
+                renamed[value.index()] = ValueId(kinds.len() as u32);
+                kinds.push(self.values[value.index()]);
+                *value = renamed[value.index()];
+            }
+        }
+        for operand in self.blocks.iter_mut().flat_map(Block::operands_mut) {
+            *operand = operand.value().map_or(*operand, |value| Operand::Value(renamed[value.index()]));
+        }
+        self.values = kinds;
+    }
+
+    /// Adds a copy of another function's values and blocks, and gives its entry.
+    pub fn absorb(&mut self, other: &Function) -> BlockId {
+        let (first_value, first_block) = (self.values.len() as u32, self.blocks.len() as u32);
+        self.values.extend(&other.values);
+        for mut block in other.blocks.iter().cloned() {
+            let results = block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results);
+            block.params.iter_mut().chain(results).for_each(|value| value.0 += first_value);
+            for operand in block.operands_mut() {
+                if let Operand::Value(value) = operand {
+                    value.0 += first_value;
+                }
+            }
+            block.exit.targets_mut().iter_mut().for_each(|target| target.0 += first_block);
+            self.blocks.push(block);
+        }
+        BlockId(first_block)
+    }
+
+    /// Moves what follows an instruction to a new block, whose parameters are that instruction's results. Gives the
+    /// instruction and the new block; the old block is left with no exit.
+    pub fn split(&mut self, block: BlockId, position: usize) -> (Instruction, BlockId) {
+        let old = &mut self.blocks[block.index()];
+        let (instructions, exit) = (old.instructions.split_off(position + 1), std::mem::take(&mut old.exit));
+        let instruction = old.instructions.remove(position);
+        let rest = self.add_block(Block { params: instruction.results.to_vec(), instructions, exit, is_cold: false });
+        (instruction, rest)
+    }
+
+    /// How often each value is used.
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.values.len()];
+        self.blocks.iter().flat_map(Block::operands).filter_map(Operand::value).for_each(|value| counts[value.index()] += 1);
+        counts
+    }
+
+    pub fn size(&self) -> usize {
+        self.blocks.iter().map(|block| 1 + block.instructions.len()).sum()
+    }
+}
+
+/// A line of the user's source; none in the library's code.
+pub(crate) type Site = Option<std::num::NonZeroU32>;
+
+/// The texts and sites of the trace table, each held once.
+#[derive(Default)]
+pub(crate) struct Sites {
+    pub texts: Vec<SmolStr>,
+    text_ids: HashMap<SmolStr, TextId>,
+    pub list: Vec<trace::Site>,
+    site_ids: HashMap<trace::Site, Site>,
+}
+
+impl Sites {
+    pub fn text(&mut self, text: &str) -> TextId {
+        if let Some(id) = self.text_ids.get(text) {
+            return *id;
+        }
+        self.texts.push(text.into());
+        *self.text_ids.entry(text.into()).or_insert(TextId(self.texts.len() as u32 - 1))
+    }
+
+    pub fn add(&mut self, site: trace::Site) -> Site {
+        *self.site_ids.entry(site).or_insert_with(|| {
+            self.list.push(site);
+            std::num::NonZeroU32::new(self.list.len() as u32)
+        })
+    }
+
+    /// The site of code that was at `inner`, once it is inlined into a call at `outer`.
+    pub fn inlined(&mut self, inner: Site, outer: Site) -> Site {
+        let (Some(inner), Some(_)) = (inner, outer) else { return inner.or(outer) };
+        let site = self.list[inner.get() as usize - 1];
+        let caller = self.inlined(site.caller.and_then(|caller| std::num::NonZeroU32::new(caller + 1)), outer);
+        self.add(trace::Site { caller: caller.map(|caller| caller.get() - 1), ..site })
+    }
+}

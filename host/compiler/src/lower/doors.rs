@@ -1,0 +1,216 @@
+//! The ways into a component: typed exports, wire entries, and what its host needs besides.
+
+use foldhash::HashSet;
+use hanki_abi::{self as abi, Export, Manifest, Shape, Signature, wit};
+
+use super::canonical::{Cursor, Holding, MOST_FLAT_PARAMS, MOST_FLAT_RESULTS, present, record_extent};
+use super::foreign::{PREFIX, VERSION};
+use super::function::{Flow, FunctionLowerer};
+use super::intrinsic::SEED;
+use super::value::Words;
+use super::{Lowered, Lowerer, Static};
+use crate::diagnostic::{Code, Problem};
+use crate::ir::{FuncId, Kind, Op, Operand, Operands, Width};
+use crate::manifest::Outline;
+use crate::resolve::program::{FunctionId, Program, Role};
+use crate::resolve::types::Ty;
+use crate::source::Span;
+use crate::{BuildOptions, Purpose, Target};
+
+/// What a number passed to `hanki:plugin/calls` stands for.
+enum Entry {
+    /// A `pub` function, or a field's default at those type arguments.
+    Function(FunctionId, Vec<Ty>),
+    /// `main!` or a test.
+    Run(FunctionId),
+}
+
+/// Lowers every function that needs no type argument, for the errors that this finds.
+pub(crate) fn verify(program: &Program) -> Result<(), Problem> {
+    let options = BuildOptions::default();
+    let mut cx = Lowerer::new(program, &options);
+    for id in program.functions.own_ids().map(FunctionId) {
+        let def = program.function(id);
+        if def.generics.is_empty() && !def.effects.passes {
+            cx.instance(id, Vec::new(), Vec::new(), def.span());
+            cx.run();
+        }
+    }
+    cx.finish().map(drop)
+}
+
+pub(crate) fn lower(program: &Program, purpose: Purpose, options: &BuildOptions) -> Result<(Lowered, Manifest), Problem> {
+    let Outline { mut manifest, functions, main } = Outline::of(program);
+    let mut cx = Lowerer::new(program, options);
+    let is_portable = options.target == Target::Portable;
+    let bodies = || program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
+    cx.has_wired_externs = !is_portable || bodies().any(|body| body.meets_extern_fault);
+    cx.has_host = !is_portable || main.is_some() || functions.iter().any(|id| !program.function(*id).effects.named.is_empty());
+    let (typed, wire, wants_main): (HashSet<&str>, HashSet<&str>, bool) = match &options.target {
+        Target::Hosted { typed, wire, main } => (typed.iter().map(String::as_str).collect(), wire.iter().map(String::as_str).collect(), *main),
+        Target::Portable => Default::default(),
+    };
+    let (mut entries, mut defaults) = (Vec::new(), foldhash::HashMap::default());
+    let mut add = |entry: Entry| {
+        entries.push(entry);
+        entries.len() as u32 - 1
+    };
+    for (export, &id) in manifest.exports.iter_mut().zip(&functions) {
+        let name = program.function(id).name();
+        if is_portable || typed.contains(name) {
+            cx.typed_export(id, export);
+        }
+        if is_portable || wire.contains(name) {
+            export.entry = Some(add(Entry::Function(id, Vec::new())));
+            let mut default_entry = |default, args: &[Ty]| {
+                Some(*defaults.entry((default, args.to_vec())).or_insert_with(|| add(Entry::Function(default, args.to_vec()))))
+            };
+            export.signature = program.signature(id, &mut default_entry).unwrap_or_else(|_| export.signature.clone());
+        }
+    }
+    let main = main.filter(|_| is_portable || wants_main);
+    manifest.main = main.map(|id| abi::Program { entry: add(Entry::Run(id)), effects: program.function(id).effects.named });
+    for &id in program.tests.iter().filter(|_| purpose == Purpose::Tests) {
+        let (def, entry) = (program.function(id), add(Entry::Run(id)));
+        let file = program.file(def.span().file);
+        manifest.tests.push(abi::Test { name: def.name().into(), file: file.source.path.clone(), line: file.line(def.span().start), entry });
+    }
+    manifest.tests.sort_by_key(|test| test.line);
+    let origin = Span { file: program.module(program.entry).file, ..Span::default() };
+    if !entries.is_empty() {
+        cx.wire_door(&entries, origin);
+    }
+    cx.run();
+    cx.support(origin);
+    cx.world.check().map_err(|error| Problem::new(Code::NotPortable, origin, format!("this module has no WIT world: {error}")))?;
+    Ok((cx.finish()?, manifest))
+}
+
+fn signature(name: &str, params: &[(&str, Shape)], result: Shape) -> Signature {
+    let params = params.iter().map(|(name, shape)| abi::Param { name: (*name).into(), shape: shape.clone() }).collect();
+    Signature { name: name.into(), params, result, throws: None, effects: abi::Effects::NONE }
+}
+
+impl Lowerer<'_> {
+    fn export_from(&mut self, interface: &str, signature: &Signature, function: FuncId) {
+        self.world.export_from(interface, signature);
+        self.module.exports.push((format!("{PREFIX}|{interface}{VERSION}|{}", signature.name), function));
+    }
+
+    fn typed_export(&mut self, id: FunctionId, export: &mut Export) {
+        let (def, name) = (self.program.function(id), wit::name(&export.signature.name));
+        let types: Vec<Ty> = def.params.iter().map(|param| param.ty.clone()).collect();
+        let function = self.lifted(&types, present(&self.reply_type(def)), def.span(), |lowerer, values| lowerer.reply_of(id, &[], &values));
+        self.world.export(&export.signature);
+        self.module.exports.push((format!("{PREFIX}||{name}"), function));
+        export.typed = Some(name);
+    }
+
+    /// A function with the canonical ABI's signature for these types.
+    fn lifted(&mut self, types: &[Ty], reply: Option<Ty>, origin: Span, call: impl FnOnce(&mut FunctionLowerer, Vec<Operands>) -> Flow) -> FuncId {
+        let replies: Vec<Ty> = reply.into_iter().collect();
+        let (params, results) = (record_extent(self.program, types), record_extent(self.program, &replies));
+        let (is_spilled, is_returned) = (params.flat.len() > MOST_FLAT_PARAMS, results.flat.len() > MOST_FLAT_RESULTS);
+        let kinds = |flat: &[_], in_memory| if in_memory { vec![Kind::I32] } else { flat.iter().copied().map(Kind::Num).collect() };
+        self.needs_allocator |= is_spilled || types.iter().any(|ty| self.layouts.of(ty).kinds().any(Kind::is_ref));
+        self.glue("export", (&kinds(&params.flat, is_spilled), &kinds(&results.flat, is_returned)), origin, |lowerer, flat| {
+            if replies.iter().any(|ty| lowerer.layout(ty).kinds().any(Kind::is_ref)) {
+                lowerer.library("canonical", "let_go", &[], &[]);
+            }
+            let mut cursor = if is_spilled { Cursor::Memory(flat[0], 0) } else { Cursor::Flat(params.flat.clone(), flat.into(), 0) };
+            let values = lowerer.lift_all(types, &mut cursor);
+            if is_spilled {
+                lowerer.received(&Ty::U8, flat[0], Operand::u32(1));
+            }
+            let reply = call(lowerer, values)?;
+            let area = is_returned.then(|| Operand::u32(lowerer.cx.address_of(Static::Global(format!("reply {}", results.size)), results.size)));
+            let mut cursor = area.map_or_else(|| Cursor::flat(&results.flat), |area| Cursor::Memory(area, 0));
+            lowerer.lower_all(&replies, &[reply], &mut cursor, &mut Holding { outlives: true, holds: false });
+            Some(cursor.written().into_iter().chain(area).collect())
+        })
+    }
+
+    fn wire_door(&mut self, entries: &[Entry], origin: Span) {
+        let bytes = self.program.known.bytes();
+        let kinds: Vec<Kind> = self.layouts.of(&bytes).kinds().collect();
+        let mut function_of = |entry: &Entry| {
+            let (Entry::Function(id, _) | Entry::Run(id)) = entry;
+            self.glue("entry", (&kinds, &kinds), self.program.function(*id).span(), |lowerer, message| lowerer.entry_body(entry, message))
+        };
+        let functions: Vec<FuncId> = entries.iter().map(&mut function_of).collect();
+        let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes), origin, |lowerer, values| {
+            let done = lowerer.join_with(&[], kinds.iter().copied());
+            lowerer.cases(values[0][0], functions.len() as u32 + 1, done, |lowerer, entry| match functions.get(entry as usize) {
+                Some(function) => Some(lowerer.code.push(Op::Call(*function), &values[1], &kinds)),
+                None => lowerer.trap("no such entry"),
+            })
+        });
+        let params = [("entry", Shape::Integer(abi::Integer::U32)), ("arguments", Shape::Bytes)];
+        self.export_from("hanki:plugin/calls", &signature("call", &params, Shape::Bytes), door);
+    }
+
+    /// The exports that depend on what the code turned out to use.
+    fn support(&mut self, origin: Span) {
+        if let Some(&address) = self.statics.get(&Static::Global(SEED.into())) {
+            let function = self.glue("seed", (&[Kind::I64], &[]), origin, |lowerer, seed| {
+                Some(lowerer.code.push(Op::Store(Width::Whole, 0), &[Operand::NULL, Operand::u32(address), seed[0]], &[]))
+            });
+            self.export_from("hanki:plugin/hashing", &signature("seed", &[("seed", Shape::Integer(abi::Integer::U64))], Shape::Unit), function);
+        }
+        if self.options.check_leaks {
+            let forget = self.forget_constants(origin);
+            let function = self.glue("live_blocks", (&[], &[Kind::I32]), origin, |lowerer, _| {
+                lowerer.code.push(Op::Call(forget), &[], &[]);
+                lowerer.library("canonical", "let_go", &[], &[]);
+                Some(lowerer.library("heap", "live_blocks", &[], &[]))
+            });
+            self.export_from("hanki:plugin/leaks", &signature("live-blocks", &[], Shape::Integer(abi::Integer::U32)), function);
+        }
+        if self.needs_allocator {
+            let reallocate = self.instance(self.program.library_function("canonical", "reallocate"), Vec::new(), Vec::new(), origin);
+            self.module.exports.push((format!("{PREFIX}_realloc"), reallocate));
+        }
+    }
+}
+
+impl FunctionLowerer<'_, '_> {
+    /// Calls a function, and gives its result or a `Result` of that and its throw.
+    fn reply_of(&mut self, id: FunctionId, types: &[Ty], values: &[Operands]) -> Flow {
+        let def = self.cx.program.function(id);
+        let call = |lowerer: &mut Self| Some(lowerer.call_plainly(id, types, &values.concat_words())).filter(|_| def.result != Ty::Never);
+        if def.effects.throws.is_empty() {
+            return call(self);
+        }
+        self.as_result(&self.cx.reply_type(def), &def.effects.throws, call, |_, _, error| error)
+    }
+
+    /// Runs `call`, and gives `Ok` of its value, or `Err` of what `error` makes of its throw.
+    fn as_result(&mut self, ty: &Ty, throws: &[Ty], call: impl FnOnce(&mut Self) -> Flow, error: impl Fn(&mut Self, &Ty, Operands) -> Operands) -> Flow {
+        let layout = self.layout(ty);
+        let done = self.join_with(&[], layout.kinds());
+        let body = |lowerer: &mut Self| call(lowerer).map(|value| lowerer.construct(ty, 0, &[value]));
+        self.catching(Span::default(), throws, done, body, |lowerer, position, thrown| {
+            let error = error(lowerer, &throws[position], thrown);
+            Some(lowerer.construct(ty, 1, &[error]))
+        })
+    }
+
+    fn entry_body(&mut self, entry: &Entry, message: &[Operand]) -> Flow {
+        let program = self.cx.program;
+        let (ty, reply) = match entry {
+            Entry::Function(id, args) => {
+                let def = program.function(*id);
+                let values = self.read_message(&def.params.iter().map(|param| param.ty.clone()).collect::<Vec<_>>(), message);
+                (self.cx.reply_type(def).with(args), self.reply_of(*id, args, &values)?)
+            }
+            Entry::Run(id) => {
+                let (def, ty) = (program.function(*id), Ty::data(program.known.result, [Ty::unit(), program.known.string()]));
+                let throws = if def.role == Role::Test { self.escaping(def.body.get()?) } else { def.effects.throws.clone() };
+                let call = |lowerer: &mut Self| Some(lowerer.call_plainly(*id, &[], &[]));
+                let reply = self.as_result(&ty, &throws, call, |lowerer, ty, thrown| lowerer.describe_thrown(ty, &thrown))?;
+                (ty, reply)
+            }
+        };
+        Some(self.write_message(&[ty], &[reply]))
+    }
+}
