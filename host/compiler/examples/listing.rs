@@ -7,7 +7,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = args.next().ok_or("name a .hk file, then any of its functions")?;
     let target = Target::Hosted { typed: args.collect(), wire: Vec::new(), main: true };
     let source = Source::new(&path, std::fs::read_to_string(&path)?);
-    match hanki_compiler::check(source, &NoSources, Purpose::Module).and_then(|checked| checked.listing(&BuildOptions { target, ..Default::default() })) {
+    match hanki_compiler::check(source, &NoSources, Purpose::Module)
+        .and_then(|checked| checked.listing(&BuildOptions { target, ..Default::default() }))
+    {
         Ok(listing) => print!("{listing}"),
         Err(diagnostics) => eprintln!("{diagnostics}"),
     }

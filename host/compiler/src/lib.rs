@@ -110,7 +110,8 @@ impl Checked {
     }
 
     fn stage<T>(&self, run: impl FnOnce(&Program) -> Result<T, Problem>) -> Result<T, Diagnostics> {
-        on_large_stack(|| run(self.program())).map_err(|problem| Diagnostics::locate(vec![problem], &self.program().files))
+        on_large_stack(|| run(self.program()))
+            .map_err(|problem| Diagnostics::locate(vec![problem], &self.program().files))
     }
 }
 

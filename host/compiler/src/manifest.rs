@@ -15,7 +15,8 @@ pub(crate) struct Outline {
 
 impl Outline {
     pub fn of(program: &Program) -> Outline {
-        let externs = program.traits.own_ids().map(TraitId).filter(|id| program.trait_def(*id).kind == TraitKind::Extern);
+        let externs =
+            program.traits.own_ids().map(TraitId).filter(|id| program.trait_def(*id).kind == TraitKind::Extern);
         let mut manifest = Manifest {
             abi: ABI_VERSION,
             target: TARGET.into(),
@@ -37,13 +38,14 @@ impl Outline {
             if !def.ast.head.public {
                 continue;
             }
-            let signature = program.signature(id, &mut |_, _| None).map_err(Option::unwrap_or_default).and_then(|signature| {
-                wit::World::new("one").export(&signature).check().map_err(|error| error.to_string())?;
-                match *wit_names.entry(wit::name(def.name())).or_insert(def.name()) {
-                    first if first == def.name() => Ok(signature),
-                    first => Err(format!("it has the same name in WIT as `{first}`")),
-                }
-            });
+            let signature =
+                program.signature(id, &mut |_, _| None).map_err(Option::unwrap_or_default).and_then(|signature| {
+                    wit::World::new("one").export(&signature).check().map_err(|error| error.to_string())?;
+                    match *wit_names.entry(wit::name(def.name())).or_insert(def.name()) {
+                        first if first == def.name() => Ok(signature),
+                        first => Err(format!("it has the same name in WIT as `{first}`")),
+                    }
+                });
             match signature {
                 Ok(signature) => {
                     manifest.exports.push(Export { signature, typed: None, entry: None });

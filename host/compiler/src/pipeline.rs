@@ -22,7 +22,8 @@ pub(crate) fn build(program: &Program, purpose: Purpose, options: &BuildOptions)
     let component = finish(&mut lowered).map_err(|error| match error {
         EmitError::TooLarge(id) => {
             let message = format!("`{}` is too large to compile", lowered.module.functions[id.index()].name);
-            Problem::new(Code::TooLarge, lowered.origins[id.index()], message).help("split it into smaller functions, with fewer variables each")
+            Problem::new(Code::TooLarge, lowered.origins[id.index()], message)
+                .help("split it into smaller functions, with fewer variables each")
         }
         EmitError::Internal(what) => Problem::new(Code::Internal, entry, format!("the compiler has a fault: {what}")),
     })?;
@@ -43,16 +44,20 @@ fn prepare(lowered: &mut Lowered, options: &BuildOptions) -> Result<Vec<FuncId>,
     let Lowered { module, frames, budget, .. } = lowered;
     let check = |module: &Module, groups: &[Component], stage: &str| {
         let ids = groups.iter().flat_map(|group| &group.nodes).filter(|_| options.check_leaks);
-        ids.into_iter().try_for_each(|id| validate(module, &module.functions[*id])).map_err(|rule| EmitError::Internal(format!("after {stage}, {rule}")))
+        ids.into_iter()
+            .try_for_each(|id| validate(module, &module.functions[*id]))
+            .map_err(|rule| EmitError::Internal(format!("after {stage}, {rule}")))
     };
-    let (mut is_done, mut signatures, mut has_machines) = (vec![false; module.functions.len()], counts::Signatures::new(module), false);
+    let (mut is_done, mut signatures, mut has_machines) =
+        (vec![false; module.functions.len()], counts::Signatures::new(module), false);
     // Counting adds calls of the functions that release blocks, so it goes round until nothing new is reached.
     loop {
         let groups = call_groups(module, &reach(module, &is_done));
         if groups.is_empty() && std::mem::replace(&mut has_machines, true) {
             return Ok(reach(module, &[]));
         } else if groups.is_empty() {
-            emit::keep_frames_on_heap(module, &call_groups(module, &reach(module, &[])), *frames, *budget).map_err(EmitError::TooLarge)?;
+            emit::keep_frames_on_heap(module, &call_groups(module, &reach(module, &[])), *frames, *budget)
+                .map_err(EmitError::TooLarge)?;
             continue;
         }
         check(module, &groups, "lowering")?;
@@ -65,11 +70,16 @@ fn prepare(lowered: &mut Lowered, options: &BuildOptions) -> Result<Vec<FuncId>,
         }
         let groups = call_groups(module, &reach(module, &is_done));
         check(module, &groups, "optimising")?;
-        counts::count(module, &groups, &mut signatures, *budget * 4, !options.unoptimised).map_err(EmitError::TooLarge)?;
+        counts::count(module, &groups, &mut signatures, *budget * 4, !options.unoptimised)
+            .map_err(EmitError::TooLarge)?;
         for &id in groups.iter().flat_map(|group| &group.nodes) {
             let function = &mut module.functions[id];
             is_done[id] = true;
-            if options.unoptimised { order(function) } else { optimise::tidy(function) }
+            if options.unoptimised {
+                order(function)
+            } else {
+                optimise::tidy(function)
+            }
             function.renumber();
         }
         check(module, &groups, "counting")?;
@@ -90,7 +100,9 @@ fn reach(module: &Module, skipped: &[bool]) -> Vec<FuncId> {
 
 /// These functions, grouped by their cycles of calls, callees first. `ids` are sorted.
 fn call_groups(module: &Module, ids: &[FuncId]) -> Vec<Component> {
-    let callees = |node: usize| module.functions[ids[node].index()].callees().filter_map(|callee| ids.binary_search(&callee).ok()).collect();
+    let callees = |node: usize| {
+        module.functions[ids[node].index()].callees().filter_map(|callee| ids.binary_search(&callee).ok()).collect()
+    };
     let mut groups = components(ids.len(), callees);
     groups.iter_mut().flat_map(|group| &mut group.nodes).for_each(|node| *node = ids[*node].index());
     groups

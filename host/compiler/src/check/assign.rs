@@ -18,7 +18,14 @@ enum Target<'a> {
 }
 
 impl Checker<'_> {
-    pub fn declaration(&mut self, is_var: bool, pattern: &ast::Pattern, written: Option<&ast::Type>, value: &ast::Expr, span: Span) -> Expr {
+    pub fn declaration(
+        &mut self,
+        is_var: bool,
+        pattern: &ast::Pattern,
+        written: Option<&ast::Type>,
+        value: &ast::Expr,
+        span: Span,
+    ) -> Expr {
         let ty = match written {
             Some(written) => self.read(|reader| reader.ty(written)),
             None => self.learned.get(&pattern.span.start).cloned().unwrap_or_else(|| self.fresh()),
@@ -38,7 +45,8 @@ impl Checker<'_> {
             let unit = self.types.fresh(Leaning::Diverging);
             self.types.unify(&ty, &unit);
         }
-        let ty = if value.ty == Ty::Error && ty.has_vars() { Ty::Error } else { self.types.settle(&ty, Leaning::Integer) };
+        let ty =
+            if value.ty == Ty::Error && ty.has_vars() { Ty::Error } else { self.types.settle(&ty, Leaning::Integer) };
         (value, ty)
     }
 
@@ -47,13 +55,21 @@ impl Checker<'_> {
             ast::PatternKind::Tuple(parts) => parts.iter().for_each(|part| self.refuse_locals(part)),
             ast::PatternKind::Name(name) if self.find_local(&name.text).is_some() => {
                 let problem = Problem::new(Code::NotAssignable, name.span, format!("`{}` is already bound", name.text));
-                self.report(problem.help("`name: Type = …` only binds: choose another name, or leave out the type to assign to a `var`"));
+                self.report(problem.help(
+                    "`name: Type = …` only binds: choose another name, or leave out the type to assign to a `var`",
+                ));
             }
             _ => {}
         }
     }
 
-    pub fn assignment(&mut self, target: &ast::Expr, operator: Option<Operator>, value: &ast::Expr, span: Span) -> Expr {
+    pub fn assignment(
+        &mut self,
+        target: &ast::Expr,
+        operator: Option<Operator>,
+        value: &ast::Expr,
+        span: Span,
+    ) -> Expr {
         if let Some(operator) = operator {
             let place = self.infer(target);
             let place = self.place(place);
@@ -113,11 +129,16 @@ impl Checker<'_> {
             }
             Target::Place(place) => {
                 let (span, held) = (place.span, self.hidden(ty.clone(), place.span));
-                steps.push(statement(ExprKind::Assign(Box::new(place), None, Box::new(self.use_local(held, span))), span));
+                steps.push(statement(
+                    ExprKind::Assign(Box::new(place), None, Box::new(self.use_local(held, span))),
+                    span,
+                ));
                 (PatternKind::Bind(held), span)
             }
             Target::Tuple(parts, span) => {
-                let mut part = |(part, own): (Target, Ty)| self.take_apart(part, if ty == Ty::Error { Ty::Error } else { own }, first_new, steps);
+                let mut part = |(part, own): (Target, Ty)| {
+                    self.take_apart(part, if ty == Ty::Error { Ty::Error } else { own }, first_new, steps)
+                };
                 (PatternKind::Variant(0, parts.into_iter().map(&mut part).collect()), span)
             }
         };
@@ -138,8 +159,12 @@ impl Checker<'_> {
                 let message = format!("`{}` is a constant, so it cannot change", self.program.function(id).name());
                 Problem::new(Code::NotAssignable, value.span, message).help("copy it to a `var` first")
             }
-            _ => Problem::new(Code::NotAssignable, value.span, "this value is in no variable, so a change to it would be lost")
-                .help("only a `var` can change, through any fields, indexes and `.entry(key, default)`"),
+            _ => Problem::new(
+                Code::NotAssignable,
+                value.span,
+                "this value is in no variable, so a change to it would be lost",
+            )
+            .help("only a `var` can change, through any fields, indexes and `.entry(key, default)`"),
         };
         self.fail(problem)
     }
@@ -147,14 +172,20 @@ impl Checker<'_> {
     fn unchangeable(&self, id: LocalId, span: Span, is_whole: bool) -> Problem {
         let name = &self.local(id).name;
         if self.is_captured(id) {
-            let problem = Problem::new(Code::NotAssignable, span, format!("a closure cannot change `{name}`, which it captured by value"));
+            let problem = Problem::new(
+                Code::NotAssignable,
+                span,
+                format!("a closure cannot change `{name}`, which it captured by value"),
+            );
             return problem.help("use a `for` loop, or give the new value back, as with `fold`");
         }
         let help = match self.bindings[id.0 as usize] {
             Binding::Plain if is_whole => format!("bind it with `var {name} = …`, or choose a new name here"),
             Binding::Plain => format!("bind it with `var {name} = …`"),
             Binding::Param if name == "self" => "declare the method with `var self`".into(),
-            Binding::Param => format!("declare it `var {name}` to change the caller's value, or copy it with `var {name} = {name}`"),
+            Binding::Param => {
+                format!("declare it `var {name}` to change the caller's value, or copy it with `var {name} = {name}`")
+            }
             Binding::Loop => "it is a copy; to change the list, walk `0..xs.len()` and assign `xs[i]`".into(),
             _ => format!("copy it with `var {name} = {name}`"),
         };

@@ -26,7 +26,10 @@ impl Checker<'_> {
     pub fn call(&mut self, callee: &ast::Expr, written: &[ast::Argument], expected: &Ty, span: Span) -> Expr {
         let has_labels = written.iter().any(|argument| argument.label.is_some());
         let given = Given { checked: Vec::new(), written, span, name_span: callee.span };
-        let value = match (self.path(callee, if has_labels { Wanted::Struct } else { Wanted::Value(expected) }), &callee.kind) {
+        let value = match (
+            self.path(callee, if has_labels { Wanted::Struct } else { Wanted::Value(expected) }),
+            &callee.kind,
+        ) {
             (Some(Named::Function(id, through)), _) if self.program.function(id).role != Role::Const => {
                 return self.call_function(id, through.as_ref(), given, expected);
             }
@@ -84,9 +87,15 @@ impl Checker<'_> {
     }
 
     /// Reports a wrong number of arguments, and any that has a name.
-    pub fn count_arguments(&mut self, given: &Given, wanted: usize, describe: impl FnOnce(&mut Self) -> (String, Option<String>)) -> bool {
+    pub fn count_arguments(
+        &mut self,
+        given: &Given,
+        wanted: usize,
+        describe: impl FnOnce(&mut Self) -> (String, Option<String>),
+    ) -> bool {
         if let Some(label) = given.written.iter().find_map(|argument| argument.label.as_ref()) {
-            let problem = Problem::new(Code::Arguments, label.span, "arguments go by position; only a struct's fields are named");
+            let problem =
+                Problem::new(Code::Arguments, label.span, "arguments go by position; only a struct's fields are named");
             self.report(problem.help(format!("remove `{}:`", label.text)));
         }
         let fits = given.checked.len() + given.written.len() == wanted;
@@ -130,7 +139,8 @@ impl Checker<'_> {
             for (position, argument) in given.written.iter().enumerate() {
                 if matches!(argument.value.kind, Ast::Closure(..)) == closures {
                     let param = &params[first + position];
-                    arguments[first + position] = Some(self.argument(argument, &param.ty.with(&type_args), param.is_var));
+                    arguments[first + position] =
+                        Some(self.argument(argument, &param.ty.with(&type_args), param.is_var));
                 }
             }
         }
@@ -196,7 +206,10 @@ impl Checker<'_> {
                 && !seen.insert(local)
             {
                 let message = format!("two `var` arguments of this call start from `{}`", self.local(local).name);
-                self.report(Problem::new(Code::VarArgument, place.span, message).help("copy one part to a `var` first, and put it back after"));
+                self.report(
+                    Problem::new(Code::VarArgument, place.span, message)
+                        .help("copy one part to a `var` first, and put it back after"),
+                );
             }
         }
     }
@@ -207,13 +220,24 @@ impl Checker<'_> {
         let name = if name.len() < 40 && !name.contains('\n') { name } else { "this function" };
         let Some(function) = ty.as_function() else {
             if !matches!(ty, Ty::Error | Ty::Never) {
-                let problem = Problem::new(Code::Mismatch, value.span, format!("`{name}` is a `{}`, not a function", self.show(&ty)));
-                let hides = matches!(value.kind, ExprKind::Local(_)) && self.program.item(self.function.module, name).is_some();
-                self.report(problem.help(if hides { "a local hides the function of that name: rename it" } else { "remove the parentheses" }));
+                let problem = Problem::new(
+                    Code::Mismatch,
+                    value.span,
+                    format!("`{name}` is a `{}`, not a function", self.show(&ty)),
+                );
+                let hides =
+                    matches!(value.kind, ExprKind::Local(_)) && self.program.item(self.function.module, name).is_some();
+                self.report(problem.help(if hides {
+                    "a local hides the function of that name: rename it"
+                } else {
+                    "remove the parentheses"
+                }));
             }
             return if ty == Ty::Never { value } else { self.abandon(given) };
         };
-        if !self.count_arguments(&given, function.params.len(), |checker| (name.into(), Some(format!("it is `{}`", checker.show(&ty))))) {
+        if !self.count_arguments(&given, function.params.len(), |checker| {
+            (name.into(), Some(format!("it is `{}`", checker.show(&ty))))
+        }) {
             return self.abandon(given);
         }
         let arguments = self.plain_arguments(given.written, function.params);

@@ -27,14 +27,20 @@ impl Checker<'_> {
     pub fn keep_closure(&mut self, mut value: Expr, demands: Vec<Demand>, expected: &Ty) -> Expr {
         let expected = self.types.shallow(expected);
         if let Some(demand) = demands.iter().find(|demand| demand.effects.passes) {
-            let message = format!("`{}` is marked `[..]`, so a closure that calls it can only be passed to another `[..]`", demand.by);
+            let message = format!(
+                "`{}` is marked `[..]`, so a closure that calls it can only be passed to another `[..]`",
+                demand.by
+            );
             return self.fail(Problem::new(Code::BadEffect, demand.span, message));
         }
         if let Some(wanted) = expected.as_function().filter(|_| self.same_signature(&value.ty, &expected)) {
             for demand in demands {
                 let Some(effect) = self.excess(&demand.effects, &wanted.effects) else { continue };
                 let code = if effect.starts_with("throws") { Code::Uncaught } else { Code::MissingEffect };
-                let message = format!("this has the effect `{effect}`, but the function expected here is `{}`", self.show(&expected));
+                let message = format!(
+                    "this has the effect `{effect}`, but the function expected here is `{}`",
+                    self.show(&expected)
+                );
                 self.report(Problem::new(code, demand.span, message).help(format!("add `{effect}` to that type")));
             }
             value.ty = expected.clone();
@@ -49,7 +55,9 @@ impl Checker<'_> {
             (Ast::Closure(params, body), _) => self.closure(params, body, expected, span),
             (_, Some(local)) => (self.use_local(local, span), Vec::new()),
             _ => match self.path(written, Wanted::Value(expected)) {
-                Some(Named::Function(id, _)) if self.program.function(id).role == Role::Const => (self.infer(written), Vec::new()),
+                Some(Named::Function(id, _)) if self.program.function(id).role == Role::Const => {
+                    (self.infer(written), Vec::new())
+                }
                 Some(named @ (Named::Function(..) | Named::Variant(..))) => self.function_value(named, expected, span),
                 Some(named) => (self.value_of(named, expected, span), Vec::new()),
                 None => (self.infer(written), Vec::new()),
@@ -59,7 +67,12 @@ impl Checker<'_> {
         match found.as_function() {
             Some(function) if self.same_signature(&found, expected) => {
                 if !matches!(value.kind, ExprKind::Closure(_)) {
-                    self.demand(Demand { effects: function.effects, is_action: false, by: self.source(span).into(), span });
+                    self.demand(Demand {
+                        effects: function.effects,
+                        is_action: false,
+                        by: self.source(span).into(),
+                        span,
+                    });
                 }
                 demands.into_iter().for_each(|demand| self.demand(demand));
                 value
@@ -73,8 +86,10 @@ impl Checker<'_> {
         let wanted = self.types.shallow(expected);
         let arity = wanted.as_function().map(|function| function.params.len()).filter(|arity| *arity != params.len());
         if let Some(arity) = arity {
-            let message = format!("this closure takes {}, but {arity} will be passed", count(params.len(), "parameter"));
-            let help = (arity == 1 && params.len() > 1).then(|| "a tuple is one parameter: write `|pair|`, then `pair.0` and `pair.1`".into());
+            let message =
+                format!("this closure takes {}, but {arity} will be passed", count(params.len(), "parameter"));
+            let help = (arity == 1 && params.len() > 1)
+                .then(|| "a tuple is one parameter: write `|pair|`, then `pair.0` and `pair.1`".into());
             self.report(Problem::new(Code::Arguments, span, message).help_if(help));
         }
         let wanted = if arity.is_some() { Ty::Error } else { wanted };
@@ -83,7 +98,11 @@ impl Checker<'_> {
             let mut declare = |(param, ty): (&ast::Param, &Ty)| {
                 let written = param.ty.as_ref().map(|written| checker.read(|reader| reader.ty(written)));
                 if param.name.text != "_" && !seen.insert(param.name.text.clone()) {
-                    checker.report(Problem::new(Code::Duplicate, param.name.span, format!("`{}` is declared twice", param.name.text)));
+                    checker.report(Problem::new(
+                        Code::Duplicate,
+                        param.name.span,
+                        format!("`{}` is declared twice", param.name.text),
+                    ));
                 }
                 written.iter().for_each(|written| _ = checker.types.unify(written, ty));
                 checker.declare(&param.name, written.unwrap_or_else(|| ty.clone()), Binding::ClosureParam)
@@ -101,12 +120,17 @@ impl Checker<'_> {
                 let what = match function.role {
                     Role::ModuleMethod(..) => Some("is a method of a module"),
                     _ if function.params.iter().any(|param| param.is_var) => Some("has a `var` parameter"),
-                    _ if function.params.iter().any(|param| param.ty.passes_effects()) => Some("has a `[..]` parameter"),
+                    _ if function.params.iter().any(|param| param.ty.passes_effects()) => {
+                        Some("has a `[..]` parameter")
+                    }
                     _ => None,
                 };
                 if let Some(what) = what {
                     let message = format!("`{}` {what}, so it cannot be a value", function.name());
-                    return (self.fail(Problem::new(Code::Misplaced, span, message).help("call it from a closure")), Vec::new());
+                    return (
+                        self.fail(Problem::new(Code::Misplaced, span, message).help("call it from a closure")),
+                        Vec::new(),
+                    );
                 }
                 function.params.len() - usize::from(function.has("caller"))
             }
@@ -122,7 +146,8 @@ impl Checker<'_> {
             self.same_signature(&open, &wanted);
         }
         self.in_closure(arity, &open, span, |checker, types, result| {
-            checker.frame_mut().declared = wanted.as_function().map(|function| function.effects.throws).unwrap_or_default();
+            checker.frame_mut().declared =
+                wanted.as_function().map(|function| function.effects.throws).unwrap_or_default();
             let locals: Vec<LocalId> = types.iter().map(|ty| checker.hidden(ty.clone(), span)).collect();
             let checked = locals.iter().map(|local| checker.use_local(*local, span)).collect();
             let given = Given { checked, written: &[], span, name_span: span };
@@ -131,13 +156,23 @@ impl Checker<'_> {
                 Named::Variant(id, position) => checker.variant(id, position, given, result),
                 _ => Expr::error(span),
             };
-            let value = if drops_result { Expr { kind: ExprKind::Block(vec![call, Expr::unit(span)]), ty: Ty::unit(), span } } else { call };
+            let value = if drops_result {
+                Expr { kind: ExprKind::Block(vec![call, Expr::unit(span)]), ty: Ty::unit(), span }
+            } else {
+                call
+            };
             (locals, checker.fit(value, result))
         })
     }
 
     /// Makes a closure; `fill` gets the types of its parameters and result, and gives its parameters and its value.
-    fn in_closure(&mut self, arity: usize, wanted: &Ty, span: Span, fill: impl FnOnce(&mut Self, &[Ty], &Ty) -> (Vec<LocalId>, Expr)) -> Made {
+    fn in_closure(
+        &mut self,
+        arity: usize,
+        wanted: &Ty,
+        span: Span,
+        fill: impl FnOnce(&mut Self, &[Ty], &Ty) -> (Vec<LocalId>, Expr),
+    ) -> Made {
         let (types, result, declared) = match wanted.as_function() {
             Some(function) => (function.params.to_vec(), function.result.clone(), function.effects.throws),
             None if *wanted == Ty::Error => (vec![Ty::Error; arity], Ty::Error, Vec::new()),

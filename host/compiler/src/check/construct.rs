@@ -31,7 +31,8 @@ impl Checker<'_> {
             return self.abandon(given);
         }
         let describe = |checker: &mut Self| {
-            let held = data.variants[position as usize].iter().map(|field| checker.program.show(&field.ty, &data.generics));
+            let held =
+                data.variants[position as usize].iter().map(|field| checker.program.show(&field.ty, &data.generics));
             (name.to_string(), Some(format!("it is `{name}({})`", held.collect::<Vec<_>>().join(", "))))
         };
         if !self.count_arguments(&given, types.len(), describe) {
@@ -46,8 +47,11 @@ impl Checker<'_> {
 
     pub fn structure(&mut self, ty: &Ty, given: Given, expected: &Ty) -> Expr {
         let (program, span) = (self.program, given.span);
-        let can_build = |id: &DataId| program.data(*id).ast.is_struct && (self.in_library() || !program.data(*id).is_opaque());
-        let (Some(id), true) = (ty.data_id().filter(can_build), given.written.iter().all(|argument| argument.label.is_some())) else {
+        let can_build =
+            |id: &DataId| program.data(*id).ast.is_struct && (self.in_library() || !program.data(*id).is_opaque());
+        let (Some(id), true) =
+            (ty.data_id().filter(can_build), given.written.iter().all(|argument| argument.label.is_some()))
+        else {
             let message = match ty.data_id().filter(can_build) {
                 Some(_) => "a struct is built with the names of its fields".into(),
                 None => format!("`{}` cannot be called", self.source(given.name_span)),
@@ -59,25 +63,37 @@ impl Checker<'_> {
         self.types.unify(ty, expected);
         let data = program.data(id);
         let names = || data.ast.variants[0].fields.iter().map(|field| field.name.text.as_str());
-        let (mut fields, mut is_given, mut has_unknown) = (Vec::new(), vec![false; data.variants[0].len()], data.ast.damaged);
-        for (argument, label) in given.written.iter().filter_map(|argument| Some((argument, argument.label.as_ref()?))) {
+        let (mut fields, mut is_given, mut has_unknown) =
+            (Vec::new(), vec![false; data.variants[0].len()], data.ast.damaged);
+        for (argument, label) in given.written.iter().filter_map(|argument| Some((argument, argument.label.as_ref()?)))
+        {
             let Some(&position) = data.positions.get(&label.text) else {
                 if !data.ast.damaged {
                     let message = format!("`{}` has no field `{}`", data.name(), label.text);
-                    self.report(Problem::new(Code::UnknownMember, label.span, message).help_if(suggest(&label.text, names())));
+                    self.report(
+                        Problem::new(Code::UnknownMember, label.span, message).help_if(suggest(&label.text, names())),
+                    );
                 }
                 self.guided(&argument.value, &Ty::Error);
                 has_unknown = true;
                 continue;
             };
             if std::mem::replace(&mut is_given[position as usize], true) {
-                self.report(Problem::new(Code::Duplicate, label.span, format!("the field `{}` is given twice", label.text)));
+                self.report(Problem::new(
+                    Code::Duplicate,
+                    label.span,
+                    format!("the field `{}` is given twice", label.text),
+                ));
             }
             let types = [program.field_type(ty, 0, position)];
-            fields.extend(self.plain_arguments(std::slice::from_ref(argument), &types).into_iter().map(|value| (position, value)));
+            fields.extend(
+                self.plain_arguments(std::slice::from_ref(argument), &types).into_iter().map(|value| (position, value)),
+            );
         }
         let mut missing = Vec::new();
-        for (position, (field, name)) in data.variants[0].iter().zip(names()).enumerate().filter(|(at, _)| !is_given[*at]) {
+        for (position, (field, name)) in
+            data.variants[0].iter().zip(names()).enumerate().filter(|(at, _)| !is_given[*at])
+        {
             match field.default {
                 Some(default) => {
                     let kind = ExprKind::Call(default, ty.args().to_vec(), Vec::new());
@@ -88,7 +104,8 @@ impl Checker<'_> {
             }
         }
         if !missing.is_empty() && !has_unknown {
-            let problem = Problem::new(Code::Arguments, span, format!("`{}` needs {}", data.name(), missing.join(", ")));
+            let problem =
+                Problem::new(Code::Arguments, span, format!("`{}` needs {}", data.name(), missing.join(", ")));
             self.report(problem.help("give each field that has no default"));
         }
         self.require_bounds(id, ty, span);

@@ -24,17 +24,31 @@ impl Checker<'_> {
         })
     }
 
-    pub fn conditional(&mut self, branches: &[(ast::Expr, ast::Expr)], otherwise: Option<&ast::Expr>, expected: &Ty, span: Span) -> Expr {
+    pub fn conditional(
+        &mut self,
+        branches: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+        expected: &Ty,
+        span: Span,
+    ) -> Expr {
         let gives_value = otherwise.is_some() || self.types.unify(expected, &Ty::unit());
         if !gives_value {
             let message = format!("expected `{}`, but an `if` with no `else` is `()`", self.show(expected));
-            self.report(Problem::new(Code::Mismatch, span, message).help("add an `else` with the value for every other case"));
+            self.report(
+                Problem::new(Code::Mismatch, span, message).help("add an `else` with the value for every other case"),
+            );
         }
         let expected = if otherwise.is_some() { expected } else { &Ty::unit() };
-        let branches: Vec<(Expr, Expr)> =
-            branches.iter().map(|(condition, body)| (self.check(condition, &Ty::Bool), self.branch(body, expected))).collect();
+        let branches: Vec<(Expr, Expr)> = branches
+            .iter()
+            .map(|(condition, body)| (self.check(condition, &Ty::Bool), self.branch(body, expected)))
+            .collect();
         let otherwise = otherwise.map_or_else(|| Expr::unit(span), |body| self.branch(body, expected));
-        let ty = if gives_value { outcome(branches.iter().map(|(_, body)| body).chain([&otherwise]), expected) } else { Ty::Error };
+        let ty = if gives_value {
+            outcome(branches.iter().map(|(_, body)| body).chain([&otherwise]), expected)
+        } else {
+            Ty::Error
+        };
         Expr { kind: ExprKind::If(branches, Box::new(otherwise)), ty, span }
     }
 
@@ -75,7 +89,10 @@ impl Checker<'_> {
         let mut catch = |(catch, ty): (&ast::Catch, Ty)| {
             self.scoped(|checker| {
                 let kind = PatternKind::Bind(checker.declare(&catch.name, ty.clone(), Binding::Caught));
-                Catch { pattern: Pattern { kind, ty, span: catch.name.span }, value: checker.branch(&catch.body, expected) }
+                Catch {
+                    pattern: Pattern { kind, ty, span: catch.name.span },
+                    value: checker.branch(&catch.body, expected),
+                }
             })
         };
         let catches: Vec<Catch> = catches.iter().zip(types).map(&mut catch).collect();
@@ -84,7 +101,8 @@ impl Checker<'_> {
     }
 
     pub fn repeat(&mut self, condition: &ast::Expr, body: &ast::Expr, span: Span) -> Expr {
-        let ((condition, body), breaks) = self.in_loop(|checker| (checker.check(condition, &Ty::Bool), checker.statement(body)));
+        let ((condition, body), breaks) =
+            self.in_loop(|checker| (checker.check(condition, &Ty::Bool), checker.statement(body)));
         let ty = if matches!(condition.kind, ExprKind::Bool(true)) && !breaks { Ty::Never } else { Ty::unit() };
         Expr { kind: ExprKind::While(Box::new(condition), Box::new(body)), ty, span }
     }
@@ -118,7 +136,8 @@ impl Checker<'_> {
         let ty = self.known_type(&subject);
         let callee = if let ExprKind::Call(id, ..) = subject.kind { Some(program.function(id)) } else { None };
         let stepped = callee.and_then(|callee| callee.ast.head.argument("stepped"));
-        let reflects = callee.filter(|callee| callee.has("intrinsic") && callee.role == Role::Free).map(|callee| callee.name());
+        let reflects =
+            callee.filter(|callee| callee.has("intrinsic") && callee.role == Role::Free).map(|callee| callee.name());
         let mut values: Vec<Expr> = match subject.kind {
             ExprKind::Call(_, _, arguments) if stepped.or(reflects).is_some() => {
                 arguments.into_iter().map(|(Argument::Value(value) | Argument::Var(value))| value).collect()
@@ -142,11 +161,16 @@ impl Checker<'_> {
         }
         let of = self.types.deep(&values[0].ty);
         let methods = program.methods(&of, &stepped.unwrap_or("step").into());
-        let Some(step) = methods.iter().find(|method| program.is_library(program.function(method.function).module) && self.applies(method, &of)) else {
+        let Some(step) = methods
+            .iter()
+            .find(|method| program.is_library(program.function(method.function).module) && self.applies(method, &of))
+        else {
             let help = match ty {
                 Ty::Error => return None,
                 Ty::Int(_) => "to count, write `for i in 0..n`",
-                _ if ty.is(program.known.string) => "walk `text.chars()`, `text.words()`, `text.lines()` or `text.to_bytes()`",
+                _ if ty.is(program.known.string) => {
+                    "walk `text.chars()`, `text.words()`, `text.lines()` or `text.to_bytes()`"
+                }
                 _ => "`for` walks a range, a list, a map, a set or bytes",
             };
             let message = format!("`for` cannot walk `{}`", self.show(&ty));
@@ -190,7 +214,9 @@ impl Checker<'_> {
 
     pub fn throw(&mut self, value: &ast::Expr, span: Span) -> Expr {
         let expected = match &value.kind {
-            Ast::Call(callee, arguments) if arguments.iter().all(|argument| argument.label.is_none()) => self.thrown_owner(callee),
+            Ast::Call(callee, arguments) if arguments.iter().all(|argument| argument.label.is_none()) => {
+                self.thrown_owner(callee)
+            }
             _ => self.thrown_owner(value),
         };
         let value = match expected {
@@ -217,9 +243,8 @@ impl Checker<'_> {
 /// The type of something that ends in one of these branches, each of which fits what is expected.
 fn outcome<'a>(branches: impl IntoIterator<Item = &'a Expr>, expected: &Ty) -> Ty {
     let mut finishing = branches.into_iter().filter(|branch| !branch.diverges()).peekable();
-    match finishing.peek() {
-        None => Ty::Never,
-        Some(_) if finishing.any(|branch| branch.ty != Ty::Error) => expected.clone(),
-        Some(_) => Ty::Error,
+    if finishing.peek().is_none() {
+        return Ty::Never;
     }
+    if finishing.any(|branch| branch.ty != Ty::Error) { expected.clone() } else { Ty::Error }
 }

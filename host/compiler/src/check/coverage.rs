@@ -30,7 +30,11 @@ pub(super) fn coverage(program: &Program, rows: &[(Pattern, bool)], ty: &Ty) -> 
     }
     let budget = BASE_BUDGET + BUDGET_FOR_EACH_PART * rows.iter().map(|(pattern, _)| size(pattern)).sum::<usize>();
     let mut splitter = Splitter { program, budget, reached: vec![false; rows.len()] };
-    let rows = rows.iter().enumerate().map(|(arm, (pattern, guarded))| Row { arm, guarded: *guarded, cells: vec![Some(pattern)] });
+    let rows = rows.iter().enumerate().map(|(arm, (pattern, guarded))| Row {
+        arm,
+        guarded: *guarded,
+        cells: vec![Some(pattern)],
+    });
     let missing = splitter.split(rows.collect(), vec![ty.clone()], 0)?;
     Some(Coverage { missing: missing.into_iter().flatten().collect(), reached: splitter.reached })
 }
@@ -107,7 +111,8 @@ impl Splitter<'_> {
         cases: &mut BTreeMap<Case<'p>, Vec<Row<'p>>>,
         others: &mut Vec<Row<'p>>,
     ) -> Option<()> {
-        let widened = |row: &Row<'p>, parts: usize| Row { cells: [&row.cells[..], &vec![None; parts]].concat(), ..*row };
+        let widened =
+            |row: &Row<'p>, parts: usize| Row { cells: [&row.cells[..], &vec![None; parts]].concat(), ..*row };
         let (case, parts) = match cell.map(|pattern| &pattern.kind) {
             Some(PatternKind::Either(choices)) => {
                 return choices.iter().try_for_each(|choice| self.file(row.clone(), Some(choice), ty, cases, others));
@@ -125,7 +130,8 @@ impl Splitter<'_> {
         if !cases.contains_key(&case) {
             self.budget = self.budget.checked_sub(others.len())?;
         }
-        let rows = cases.entry(case).or_insert_with(|| others.iter().map(|other| widened(other, parts.len())).collect());
+        let rows =
+            cases.entry(case).or_insert_with(|| others.iter().map(|other| widened(other, parts.len())).collect());
         rows.push(Row { cells: row.cells.into_iter().chain(parts.iter().rev().map(Some)).collect(), ..row });
         Some(())
     }
@@ -140,7 +146,9 @@ impl Splitter<'_> {
             _ if cases.is_empty() => return vec!["_".into()],
             Ty::Bool => &mut (0..2).map(Case::Integer),
             Ty::Int(integer) if cases.len() as i128 > integer.highest() - integer.lowest() => return Vec::new(),
-            _ if matches!(cases.keys().next(), Some(Case::Variant(_))) => &mut (0..self.program.variant_count(ty)).map(Case::Variant),
+            _ if matches!(cases.keys().next(), Some(Case::Variant(_))) => {
+                &mut (0..self.program.variant_count(ty)).map(Case::Variant)
+            }
             _ => return vec!["_".into()],
         };
         let show = |case| self.show(ty, case, vec!["_".into(); self.parts(ty, case).len()]);

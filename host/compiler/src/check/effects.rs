@@ -37,13 +37,26 @@ pub(super) struct Demand {
 
 impl Frame {
     pub fn new(result: Ty, declared: Vec<Ty>, first_local: u32) -> Frame {
-        Frame { result, declared, caught: Vec::new(), loops: Vec::new(), first_local, captures: BTreeSet::new(), demands: Vec::new() }
+        Frame {
+            result,
+            declared,
+            caught: Vec::new(),
+            loops: Vec::new(),
+            first_local,
+            captures: BTreeSet::new(),
+            demands: Vec::new(),
+        }
     }
 }
 
 impl Demand {
     pub fn throw(ty: Ty, by: &str, span: Span) -> Demand {
-        Demand { effects: EffectSet { throws: vec![ty], ..EffectSet::default() }, is_action: false, by: by.into(), span }
+        Demand {
+            effects: EffectSet { throws: vec![ty], ..EffectSet::default() },
+            is_action: false,
+            by: by.into(),
+            span,
+        }
     }
 }
 
@@ -88,11 +101,19 @@ impl Checker<'_> {
             return;
         }
         if !function.is_action() && (demand.is_action || !missing.is_empty()) {
-            let what = if demand.is_action { format!("the action `{by}`") } else { format!("`{by}`, which needs {}", list(missing)) };
-            let problem = |subject: String| Problem::new(Code::NotPure, demand.span, format!("{subject} cannot call {what}"));
-            let and_effects = if missing.is_empty() { String::new() } else { format!(", and add {} to its effects", list(missing)) };
+            let what = if demand.is_action {
+                format!("the action `{by}`")
+            } else {
+                format!("`{by}`, which needs {}", list(missing))
+            };
+            let problem =
+                |subject: String| Problem::new(Code::NotPure, demand.span, format!("{subject} cannot call {what}"));
+            let and_effects =
+                if missing.is_empty() { String::new() } else { format!(", and add {} to its effects", list(missing)) };
             self.report(match function.role {
-                Role::Const => problem(format!("the constant `{name}`")).help("a constant is pure; work this out in an action"),
+                Role::Const => {
+                    problem(format!("the constant `{name}`")).help("a constant is pure; work this out in an action")
+                }
                 Role::FieldDefault => problem(format!("the starting value of `{name}`")).help("a default is pure"),
                 _ => problem(format!("`{name}` is pure, so it")).help(format!("call it `{name}!`{and_effects}")),
             });
@@ -108,7 +129,9 @@ impl Checker<'_> {
             return self.escaping.push(thrown.clone());
         }
         // An open type here is the error of a callee that was given nothing that throws.
-        if self.types.leaning(thrown).is_some() && self.types.unify(thrown, &Ty::Never) || self.types.shallow(thrown) == Ty::Never {
+        if self.types.leaning(thrown).is_some() && self.types.unify(thrown, &Ty::Never)
+            || self.types.shallow(thrown) == Ty::Never
+        {
             return;
         }
         let declared = self.frame().declared.clone();

@@ -80,7 +80,8 @@ impl Checker<'_> {
             Ast::Map(entries) => {
                 let types = self.expected_args(Head::Data(known.map), 2, expected);
                 self.require(&types[0], known.hash, span);
-                let entries = entries.iter().map(|(key, value)| (self.check(key, &types[0]), self.check(value, &types[1])));
+                let entries =
+                    entries.iter().map(|(key, value)| (self.check(key, &types[0]), self.check(value, &types[1])));
                 (ExprKind::Map(entries.collect()), Ty::data(known.map, types))
             }
             Ast::Name(_) | Ast::Member(..) => return self.named_value(expr, expected),
@@ -101,12 +102,15 @@ impl Checker<'_> {
             Ast::Break | Ast::Continue => return self.leave_loop(matches!(expr.kind, Ast::Break), span),
             Ast::Return(value) => return self.give_back(value.as_deref(), span),
             Ast::Throw(value) => return self.throw(value, span),
-            Ast::Declare { is_var, pattern, ty, value } => return self.declaration(*is_var, pattern, ty.as_deref(), value, span),
+            Ast::Declare { is_var, pattern, ty, value } => {
+                return self.declaration(*is_var, pattern, ty.as_deref(), value, span);
+            }
             Ast::Assign { target, operator, value } => return self.assignment(target, *operator, value, span),
             Ast::Expect(actual, wanted) => return self.expectation(actual, wanted, span),
             Ast::Range(..) => {
                 let problem = Problem::new(Code::Misplaced, span, "a range exists only in `for i in from..to`");
-                return self.fail(problem.help("for a list, write `List.range(from, to)`; for a part, `xs.slice(from, to)`"));
+                return self
+                    .fail(problem.help("for a list, write `List.range(from, to)`; for a part, `xs.slice(from, to)`"));
             }
             Ast::Spawn(inner) | Ast::Send(inner) | Ast::Await(inner) => {
                 return self.fail(Problem::new(Code::Misplaced, inner.span, "this release has no actors"));
@@ -143,8 +147,14 @@ impl Checker<'_> {
         let fits = match (found.as_function(), expected.as_function()) {
             (Some(given), Some(wanted)) if self.same_signature(&found, &expected) => {
                 if let Some(effect) = self.excess(&given.effects, &wanted.effects) {
-                    let message = format!("this function has the effect `{effect}`, which `{}` does not allow", self.show(&expected));
-                    self.report(Problem::new(Code::MissingEffect, value.span, message).help(format!("add `{effect}` to that type")));
+                    let message = format!(
+                        "this function has the effect `{effect}`, which `{}` does not allow",
+                        self.show(&expected)
+                    );
+                    self.report(
+                        Problem::new(Code::MissingEffect, value.span, message)
+                            .help(format!("add `{effect}` to that type")),
+                    );
                 }
                 true
             }

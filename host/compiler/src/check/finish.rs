@@ -63,7 +63,9 @@ impl Checker<'_> {
         let solved = self.types.solution();
         if self.types.overflowed {
             let message = format!("a type in `{}` has more than {MAX_TYPE_SIZE} parts", self.function.name());
-            self.problems = vec![Problem::new(Code::TooLarge, self.function.span(), message).help("give its parts names, as structs")];
+            self.problems = vec![
+                Problem::new(Code::TooLarge, self.function.span(), message).help("give its parts names, as structs"),
+            ];
         }
         if !has_errors(&self) && !is_tainted {
             self.warn_of_unused();
@@ -76,7 +78,9 @@ impl Checker<'_> {
 
     /// One type that nothing decided: later ones mostly follow from it.
     fn first_unknown(&mut self, deferred: &[Deferred]) -> Option<Problem> {
-        let stuck = deferred.iter().find_map(|check| if let Deferred::Unknown(ty, span) = check { Some((ty, *span)) } else { None });
+        let stuck = deferred
+            .iter()
+            .find_map(|check| if let Deferred::Unknown(ty, span) = check { Some((ty, *span)) } else { None });
         for at in 0..self.locals.len() {
             let ty = self.types.deep(&self.locals[at].ty);
             let is_cause = stuck.is_none_or(|(unknown, _)| {
@@ -93,7 +97,14 @@ impl Checker<'_> {
                     Binding::Plain => format!("write its type: `{}: {written} = …`", local.name),
                     _ => "write the type of the value that it comes from".into(),
                 };
-                return Some(Problem::new(Code::CannotInfer, local.span, format!("cannot infer the type of `{}`{so_far}", local.name)).help(help));
+                return Some(
+                    Problem::new(
+                        Code::CannotInfer,
+                        local.span,
+                        format!("cannot infer the type of `{}`{so_far}", local.name),
+                    )
+                    .help(help),
+                );
             }
         }
         self.types.settle_all(Leaning::Unit);
@@ -103,7 +114,11 @@ impl Checker<'_> {
                 _ => None,
             })
         };
-        let problem = Problem::new(Code::CannotInfer, stuck.map(|(_, span)| span).or_else(open)?, "cannot infer the type of this value");
+        let problem = Problem::new(
+            Code::CannotInfer,
+            stuck.map(|(_, span)| span).or_else(open)?,
+            "cannot infer the type of this value",
+        );
         Some(problem.help("bind it to a name with its type: `value: T = …`"))
     }
 
@@ -120,7 +135,11 @@ impl Checker<'_> {
             }
             Deferred::Float(written, ty, span) => {
                 let is_f32 = self.types.shallow(&ty) == Ty::F32;
-                if if is_f32 { written.parse().is_ok_and(f32::is_infinite) } else { written.parse().is_ok_and(f64::is_infinite) } {
+                if if is_f32 {
+                    written.parse().is_ok_and(f32::is_infinite)
+                } else {
+                    written.parse().is_ok_and(f64::is_infinite)
+                } {
                     let message = format!("this number is too large for `{}`", self.show(&ty));
                     self.report(Problem::new(Code::LiteralRange, span, message));
                 }
@@ -147,15 +166,20 @@ impl Checker<'_> {
         };
         if let Some(first) = found.missing.first() {
             let missing = found.missing.iter().map(|case| format!("`{case}`")).collect::<Vec<_>>().join(", ");
-            let guards = if rows.iter().any(|(_, guarded)| *guarded) { "; an arm with a guard covers nothing" } else { "" };
+            let guards =
+                if rows.iter().any(|(_, guarded)| *guarded) { "; an arm with a guard covers nothing" } else { "" };
             self.report(match is_match {
                 true => Problem::new(Code::MissingCase, span, format!("this `match` does not cover {missing}"))
                     .help(format!("add the arm `{first} -> …`{guards}")),
-                false => Problem::new(Code::MissingCase, span, format!("this pattern does not cover {missing}")).help("use a `match`, or `or`"),
+                false => Problem::new(Code::MissingCase, span, format!("this pattern does not cover {missing}"))
+                    .help("use a `match`, or `or`"),
             });
         }
         for ((pattern, _), _) in rows.iter().zip(found.reached).filter(|(_, reached)| !reached) {
-            self.report(Problem::new(Code::Unreachable, pattern.span, "this arm is never reached").help("earlier arms take all that it would"));
+            self.report(
+                Problem::new(Code::Unreachable, pattern.span, "this arm is never reached")
+                    .help("earlier arms take all that it would"),
+            );
         }
     }
 

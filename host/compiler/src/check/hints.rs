@@ -21,9 +21,8 @@ fn foreign_name(name: &str) -> Option<&'static str> {
         "str" | "String" => "write `x.to_string()` or `\"#{x}\"`; the type is `string`",
         "format" | "format!" | "sprintf" => "any string can hold values: \"total #{n}\"",
         "range" => "write `for i in 0..n`, or `List.range(0, n)`",
-        "min" | "max" | "abs" | "sum" | "sorted" | "reversed" | "enumerate" | "zip" | "round" | "sqrt" | "pow" | "math" | "Math" => {
-            "these are methods: `a.max(b)`, `x.sqrt()`, `xs.sum()`"
-        }
+        "min" | "max" | "abs" | "sum" | "sorted" | "reversed" | "enumerate" | "zip" | "round" | "sqrt" | "pow"
+        | "math" | "Math" => "these are methods: `a.max(b)`, `x.sqrt()`, `xs.sum()`",
         "panic!" | "unreachable!" => "write `panic(\"why\")`",
         "assert!" | "assert_eq!" => "leave out the `!`: it marks an action, and this is pure",
         "this" => "write `self`",
@@ -69,19 +68,27 @@ impl Checker<'_> {
     pub fn unknown_name(&mut self, name: &Name, wanted: Wanted) -> Problem {
         let (program, module, text) = (self.program, self.function.module, name.text.as_str());
         let expected = if let Wanted::Value(ty) = wanted { self.types.shallow(ty).data_id() } else { None };
-        let variants = expected.filter(|id| !program.data(*id).ast.is_struct).into_iter().flat_map(|id| program.data(id).positions.keys());
+        let variants = expected
+            .filter(|id| !program.data(*id).ast.is_struct)
+            .into_iter()
+            .flat_map(|id| program.data(id).positions.keys());
         let variants = variants.chain(program.module(module).scope.variants.keys()).map(|name| name.as_str());
         let locals = self.in_scope.iter().rev().map(|local| self.local(*local).name.as_str());
-        let nearest = || suggest(text, locals.chain(variants).chain(program.names_in_scope(module).map(|(name, _)| name)));
+        let nearest =
+            || suggest(text, locals.chain(variants).chain(program.names_in_scope(module).map(|(name, _)| name)));
         let is_action = program.item(module, &format!("{text}!")).is_some();
         let member = self.function.self_ty.as_ref().filter(|ty| {
-            self.function.takes_self() && (self.field_position(ty, name).is_some() || program.methods(ty, &name.text).iter().any(|m| self.can_see(m.function)))
+            self.function.takes_self()
+                && (self.field_position(ty, name).is_some()
+                    || program.methods(ty, &name.text).iter().any(|m| self.can_see(m.function)))
         });
         let has_ended = self.locals.iter().rev().take(1_000).any(|local| local.name == text);
         let help = match foreign_name(text) {
             _ if is_action => Some(format!("write `{text}!`: the name of an action ends in `!`")),
             _ if member.is_some() => Some(format!("write `self.{text}`")),
-            _ if has_ended => Some(format!("a binding ends with its block: put `var {text} = …` before the block, or use the block's value")),
+            _ if has_ended => Some(format!(
+                "a binding ends with its block: put `var {text} = …` before the block, or use the block's value"
+            )),
             Some(help) => Some(help.into()),
             None => foreign_type(text)
                 .filter(|_| name.is_capital())
@@ -89,7 +96,10 @@ impl Checker<'_> {
                 .or_else(|| program.in_used_module(module, text))
                 .or_else(nearest),
         };
-        let help = help.or_else(|| (matches!(wanted, Wanted::Prefix) && !name.is_capital()).then(|| format!("if it is the file {text}.hk, add `use {text}`")));
+        let help = help.or_else(|| {
+            (matches!(wanted, Wanted::Prefix) && !name.is_capital())
+                .then(|| format!("if it is the file {text}.hk, add `use {text}`"))
+        });
         Problem::new(Code::UnknownName, name.span, format!("nothing is named `{text}` here")).help_if(help)
     }
 
@@ -97,25 +107,40 @@ impl Checker<'_> {
     pub fn no_member(&mut self, ty: &Ty, name: &Name, on_type: bool) -> Option<Problem> {
         let (program, text, ty) = (self.program, name.text.as_str(), self.types.for_show(ty));
         let data = ty.data_id().map(|id| program.data(id));
-        let is_unsure = |data: &crate::resolve::program::Data| data.ast.damaged || program.module(data.module).ast.lost_items;
+        let is_unsure =
+            |data: &crate::resolve::program::Data| data.ast.damaged || program.module(data.module).ast.lost_items;
         if ty.has_error() || data.is_some_and(is_unsure) || ty.is(program.known.module) && ty.has_vars() {
             return None;
         }
-        let shown = if on_type { data.map_or_else(|| self.show(&ty), |data| data.name().into()) } else { self.show(&ty) };
-        let methods = program.all_methods(&ty).filter(|method| self.can_see(method.function) && (ty.has_vars() || self.applies(method, &ty)));
-        let mut names: Vec<&str> = methods.map(|method| program.function(method.function).name()).chain(["to_string"]).collect();
-        names.extend(data.filter(|data| !data.is_opaque() && data.ast.is_struct != on_type).into_iter().flat_map(|data| data.positions.keys().map(|name| name.as_str())));
+        let shown =
+            if on_type { data.map_or_else(|| self.show(&ty), |data| data.name().into()) } else { self.show(&ty) };
+        let methods = program
+            .all_methods(&ty)
+            .filter(|method| self.can_see(method.function) && (ty.has_vars() || self.applies(method, &ty)));
+        let mut names: Vec<&str> =
+            methods.map(|method| program.function(method.function).name()).chain(["to_string"]).collect();
+        names.extend(
+            data.filter(|data| !data.is_opaque() && data.ast.is_struct != on_type)
+                .into_iter()
+                .flat_map(|data| data.positions.keys().map(|name| name.as_str())),
+        );
         if let (true, Some(Head::Interface(id))) = (ty.is(program.known.module), ty.args().first().and_then(Ty::head)) {
             names.extend(program.trait_def(id).by_name.keys().map(|name| name.as_str()));
         }
         if let Some(method) = self.find_method(&ty, name).map(|method| program.function(method)) {
             let (what, help) = match method.takes_self() {
                 true => ("is a method", format!("call it: `{text}()`")),
-                false => ("takes no `self`", format!("call it on the type: `{}.{text}(…)`", data.map_or(shown.as_str(), |data| data.name()))),
+                false => (
+                    "takes no `self`",
+                    format!("call it on the type: `{}.{text}(…)`", data.map_or(shown.as_str(), |data| data.name())),
+                ),
             };
             return Some(Problem::new(Code::UnknownMember, name.span, format!("`{text}` {what}")).help(help));
         }
-        let ours = foreign_methods(text).iter().find(|ours| names.contains(ours)).map(|ours| format!("did you mean `{ours}`?"));
+        let ours = foreign_methods(text)
+            .iter()
+            .find(|ours| names.contains(ours))
+            .map(|ours| format!("did you mean `{ours}`?"));
         let inside = [program.known.option, program.known.result].iter().any(|id| ty.is(*id)) && !on_type;
         let help = ours.or_else(|| suggest(text, names)).or_else(|| {
             Some(match text {
@@ -129,9 +154,13 @@ impl Checker<'_> {
                 _ if on_type => return self.how_to_make(&ty),
                 _ if inside => "take the value out first, with `or`, `match` or `unwrap()`".into(),
                 _ if matches!(ty, Ty::Param(_)) => format!("give `{shown}` a bound: a trait that has this method"),
-                _ if ty.head() == Some(Head::Tuple) && ty.args().len() > 1 => format!("its parts are `.0` to `.{}`", ty.args().len() - 1),
+                _ if ty.head() == Some(Head::Tuple) && ty.args().len() > 1 => {
+                    format!("its parts are `.0` to `.{}`", ty.args().len() - 1)
+                }
                 _ if data.is_some_and(|data| !data.ast.is_struct) => "take a sum type apart with `match`".into(),
-                _ if matches!(ty, Ty::Int(_)) && self.find_method(&Ty::F64, name).is_some() => format!("write `x.to_float().{text}(…)`"),
+                _ if matches!(ty, Ty::Int(_)) && self.find_method(&Ty::F64, name).is_some() => {
+                    format!("write `x.to_float().{text}(…)`")
+                }
                 _ => return None,
             })
         });
@@ -143,15 +172,22 @@ impl Checker<'_> {
         let known = &self.program.known;
         let Some(data) = ty.data_id().map(|id| self.program.data(id)) else {
             let name = self.show(ty);
-            return (*ty != Ty::Bool).then(|| format!("convert a number with `x.to_{name}()`, and read text with `parse_int()` or `parse_float()`"));
+            return (*ty != Ty::Bool).then(|| {
+                format!("convert a number with `x.to_{name}()`, and read text with `parse_int()` or `parse_float()`")
+            });
         };
         Some(match data.ast.variants.first()? {
             _ if ty.is(known.list) => "write `[]` or `[1, 2]`".into(),
             _ if ty.is(known.map) => "write `{}` or `{\"a\": 1}`".into(),
             _ if ty.is(known.string) => "write `x.to_string()`, or `\"\"` for an empty one".into(),
-            _ if data.is_opaque() => return self.find_method(ty, &Name { text: "new".into(), ..Name::default() }).map(|_| format!("write `{}.new(…)`", data.name())),
+            _ if data.is_opaque() => {
+                return self
+                    .find_method(ty, &Name { text: "new".into(), ..Name::default() })
+                    .map(|_| format!("write `{}.new(…)`", data.name()));
+            }
             first if data.ast.is_struct => {
-                let fields: Vec<String> = first.fields.iter().take(6).map(|field| format!("{}: …", field.name.text)).collect();
+                let fields: Vec<String> =
+                    first.fields.iter().take(6).map(|field| format!("{}: …", field.name.text)).collect();
                 format!("write `{}({})`", data.name(), fields.join(", "))
             }
             first => format!("name a variant, such as `{}.{}`", data.name(), first.name.text),
@@ -160,9 +196,17 @@ impl Checker<'_> {
 
     pub fn signature_hint(&self, function: &Function) -> String {
         let hidden = usize::from(function.has("caller"));
-        let params = function.params[..function.params.len() - hidden].iter().filter(|param| param.name.text != "self").map(|param| {
-            format!("{}{}: {}", if param.is_var { "var " } else { "" }, param.name.text, self.program.show(&param.ty, &function.generics))
-        });
+        let params = function.params[..function.params.len() - hidden]
+            .iter()
+            .filter(|param| param.name.text != "self")
+            .map(|param| {
+                format!(
+                    "{}{}: {}",
+                    if param.is_var { "var " } else { "" },
+                    param.name.text,
+                    self.program.show(&param.ty, &function.generics)
+                )
+            });
         format!("it is `{}({})`", function.name(), params.collect::<Vec<_>>().join(", "))
     }
 
@@ -174,7 +218,10 @@ impl Checker<'_> {
         } else {
             self.conversion(value, &found, &expected)
         };
-        self.fail(Problem::new(Code::Mismatch, value.span, format!("expected `{expected_text}`, found `{found_text}`")).help_if(help))
+        self.fail(
+            Problem::new(Code::Mismatch, value.span, format!("expected `{expected_text}`, found `{found_text}`"))
+                .help_if(help),
+        )
     }
 
     pub fn mixed_operands(&mut self, operator: Operator, left: &Expr, right: &Expr, span: Span) -> Expr {
@@ -183,10 +230,17 @@ impl Checker<'_> {
         let help = match operator {
             Operator::Multiply if a == string => Some("write `text.repeat(n)`".into()),
             Operator::Remainder if a == string => Some("any string can hold values: \"total #{n}\"".into()),
-            _ if matches!(a, Ty::Int(_)) && b.is_float() || b == string && !operator.compares() => self.conversion(left, &a, &b),
+            _ if matches!(a, Ty::Int(_)) && b.is_float() || b == string && !operator.compares() => {
+                self.conversion(left, &a, &b)
+            }
             _ => self.conversion(right, &b, &a),
         };
-        let message = format!("`{}` needs the same type on both sides, not `{}` and `{}`", operator.text(), self.show(&a), self.show(&b));
+        let message = format!(
+            "`{}` needs the same type on both sides, not `{}` and `{}`",
+            operator.text(),
+            self.show(&a),
+            self.show(&b)
+        );
         self.fail(Problem::new(Code::Mismatch, span, message).help_if(help))
     }
 
@@ -198,26 +252,46 @@ impl Checker<'_> {
         let holds = |outer: &Ty, inner: &Ty| outer.is(known.option) && (outer.args()[0] == *inner || outer.has_vars());
         let is_number = |ty: &Ty| matches!(ty, Ty::Int(_)) || ty.is_float();
         Some(match &value.kind {
-            ExprKind::Integer(number) if expected.is_float() => format!("write `{number}.0`: an integer literal is never a float"),
-            ExprKind::Text(letter) if *expected == Ty::U8 && letter.len() == 1 => format!("a byte is written `b'{}'`", letter.escape_default()),
+            ExprKind::Integer(number) if expected.is_float() => {
+                format!("write `{number}.0`: an integer literal is never a float")
+            }
+            ExprKind::Text(letter) if *expected == Ty::U8 && letter.len() == 1 => {
+                format!("a byte is written `b'{}'`", letter.escape_default())
+            }
             ExprKind::Map(_) if expected.is(known.set) => "write `Set.new()` or `Set.from([…])`".into(),
             ExprKind::Bind(..) | ExprKind::Assign(..) | ExprKind::While(..) | ExprKind::For(..) => {
                 "a statement is `()`: end the block with its value".into()
             }
-            ExprKind::Call(id, ..) if found.is_unit() && self.program.function(*id).params.first().is_some_and(|param| param.is_var) => {
+            ExprKind::Call(id, ..)
+                if found.is_unit() && self.program.function(*id).params.first().is_some_and(|param| param.is_var) =>
+            {
                 format!("`{}` changes its value in place, and gives nothing", self.program.function(*id).name())
             }
-            _ if is_number(found) && is_number(expected) => format!("nothing converts by itself: write `{it}.to_{}()`", self.show(expected)),
+            _ if is_number(found) && is_number(expected) => {
+                format!("nothing converts by itself: write `{it}.to_{}()`", self.show(expected))
+            }
             _ if holds(found, expected) => format!("it may be missing: write `{it} or default`, or `match` on it"),
             _ if holds(expected, found) => format!("write `Some({})`", if is_simple { text } else { "…" }),
             _ if expected.is(known.result) && expected.args()[0] == *found => "wrap it in `Ok(…)`".into(),
-            _ if found.as_function().is_some_and(|function| function.result == expected) => format!("call it: `{it}(…)`"),
+            _ if found.as_function().is_some_and(|function| function.result == expected) => {
+                format!("call it: `{it}(…)`")
+            }
             _ if found.is(known.string) && expected.is(known.bytes) => format!("write `{it}.to_bytes()`"),
             _ if found.is(known.bytes) && expected.is(known.string) => format!("write `string.from_utf8({it})`"),
-            _ if found.is(known.string) && is_number(expected) => format!("read it with `{it}.parse_{}()`", if expected.is_float() { "float" } else { "int" }),
-            _ if expected.is(known.string) && !found.is_unit() => format!("write `{it}.to_string()`, or put it in a string with `#{{…}}`"),
-            _ if *expected == Ty::Bool => "no value counts as true or false: compare it, or use `is_empty()` or `is_some()`".into(),
-            _ if expected.is_unit() && self.function.role != Role::Test && self.function.result.is_unit() && self.frames.len() == 1 => {
+            _ if found.is(known.string) && is_number(expected) => {
+                format!("read it with `{it}.parse_{}()`", if expected.is_float() { "float" } else { "int" })
+            }
+            _ if expected.is(known.string) && !found.is_unit() => {
+                format!("write `{it}.to_string()`, or put it in a string with `#{{…}}`")
+            }
+            _ if *expected == Ty::Bool => {
+                "no value counts as true or false: compare it, or use `is_empty()` or `is_some()`".into()
+            }
+            _ if expected.is_unit()
+                && self.function.role != Role::Test
+                && self.function.result.is_unit()
+                && self.frames.len() == 1 =>
+            {
                 format!("to give this back, add `-> {}` to `{}`", self.show(found), self.function.name())
             }
             _ => return None,

@@ -147,10 +147,12 @@ impl Inference {
             (Ty::Var(a), Ty::Var(b)) => self.join(a.max(b), a.min(b)),
             (Ty::Var(var), ty) | (ty, Ty::Var(var)) => self.solve(var, &ty),
             (Ty::Node(a), Ty::Node(b)) if a.head == b.head && a.args.len() == b.args.len() => {
-                let in_order = if let Head::Function { params, .. } = a.head { params as usize + 1 } else { a.args.len() };
+                let in_order =
+                    if let Head::Function { params, .. } = a.head { params as usize + 1 } else { a.args.len() };
                 let (a_throws, b_throws) = (&a.args[in_order..], &b.args[in_order..]);
                 // Throws are a set.
-                let b_throws_sorted = a_throws.iter().zip(b_throws).map(|(x, y)| b_throws.iter().find(|y| *y == x).unwrap_or(y));
+                let b_throws_sorted =
+                    a_throws.iter().zip(b_throws).map(|(x, y)| b_throws.iter().find(|y| *y == x).unwrap_or(y));
                 let b_args: Vec<&Ty> = b.args[..in_order].iter().chain(b_throws_sorted).collect();
                 b_throws.iter().all(|thrown| b_args[in_order..].contains(&thrown))
                     && a.args.iter().zip(b_args).all(|(a, b)| self.unify_within(a, b, fuel))
@@ -160,7 +162,9 @@ impl Inference {
     }
 
     fn join(&mut self, newer: u32, older: u32) -> bool {
-        let (State::Open(a), State::Open(b)) = (&self.vars[newer as usize], &self.vars[older as usize]) else { return false };
+        let (State::Open(a), State::Open(b)) = (&self.vars[newer as usize], &self.vars[older as usize]) else {
+            return false;
+        };
         let (weaker, stronger) = (*a.min(b), *a.max(b));
         if (weaker, stronger) == (Leaning::Integer, Leaning::Float) {
             return false;
@@ -174,7 +178,9 @@ impl Inference {
         let ty = self.deep(ty);
         let has = |bound| matches!(ty, Ty::Param(index) if self.generics[index as usize].bounds.contains(&bound));
         let fits = match self.vars[var as usize] {
-            State::Open(Leaning::Integer) => matches!(ty, Ty::Int(_)) || has(self.known.integer) || has(self.known.number),
+            State::Open(Leaning::Integer) => {
+                matches!(ty, Ty::Int(_)) || has(self.known.integer) || has(self.known.number)
+            }
             State::Open(Leaning::Float) => ty.is_float() || has(self.known.float),
             _ => !(ty.has_vars() && ty.any(&mut |part| *part == Ty::Var(var))),
         };

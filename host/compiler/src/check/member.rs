@@ -33,7 +33,10 @@ impl Checker<'_> {
             Head::Tuple => name.text.parse().ok().filter(|position| (*position as usize) < ty.args().len()),
             Head::Data(id) => {
                 let data = self.program.data(id);
-                data.positions.get(&name.text).copied().filter(|_| data.ast.is_struct && (self.in_library() || !data.is_opaque()))
+                data.positions
+                    .get(&name.text)
+                    .copied()
+                    .filter(|_| data.ast.is_struct && (self.in_library() || !data.is_opaque()))
             }
             _ => None,
         }
@@ -91,7 +94,8 @@ impl Checker<'_> {
         let mut fitting = candidates.iter().filter(|method| self.applies(method, &shown));
         let Some(found) = fitting.next() else {
             // One that is filed for this very type, so that the mismatch of its type arguments is what gets reported.
-            let is_generic = |method: &&Method| method.through.is_some_and(|id| !program.impl_def(id).target.args().is_empty());
+            let is_generic =
+                |method: &&Method| method.through.is_some_and(|id| !program.impl_def(id).target.args().is_empty());
             return candidates.iter().find(is_generic).map(|method| method.function);
         };
         if let Role::TraitMethod(first) = program.function(found.function).role
@@ -99,7 +103,11 @@ impl Checker<'_> {
             && first != second
         {
             let [first, second] = [first, second].map(|id| &program.trait_def(id).ast.name.text);
-            let problem = Problem::new(Code::Duplicate, name.span, format!("both `{first}` and `{second}` have a method `{}`", name.text));
+            let problem = Problem::new(
+                Code::Duplicate,
+                name.span,
+                format!("both `{first}` and `{second}` have a method `{}`", name.text),
+            );
             self.report(problem.help(format!("write `{first}.{}(value)`", name.text)));
         }
         Some(found.function)

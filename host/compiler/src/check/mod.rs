@@ -60,19 +60,32 @@ pub(crate) fn body(program: &Program, id: FunctionId) -> Option<&Body> {
         let mut problems = Vec::new();
         let (body, _) = check_function(program.library(), function, value, &mut problems);
         problems.retain(Problem::is_error);
-        assert!(problems.is_empty(), "the standard library has errors:\n{}", Diagnostics::locate(problems, &program.files));
+        assert!(
+            problems.is_empty(),
+            "the standard library has errors:\n{}",
+            Diagnostics::locate(problems, &program.files)
+        );
         body
     }))
 }
 
 /// Gives the tree, and the constants that it names.
-fn check_function(program: &Program, function: &Function, value: &ast::Expr, problems: &mut Vec<Problem>) -> (Body, Vec<FunctionId>) {
+fn check_function(
+    program: &Program,
+    function: &Function,
+    value: &ast::Expr,
+    problems: &mut Vec<Problem>,
+) -> (Body, Vec<FunctionId>) {
     let mut learned = HashMap::default();
     let mut passes = 1;
     loop {
         let mut checker = Checker::new(program, function, &learned);
         for param in &function.params {
-            checker.declare(&param.name, param.ty.clone(), if param.is_var { Binding::VarParam } else { Binding::Param });
+            checker.declare(
+                &param.name,
+                param.ty.clone(),
+                if param.is_var { Binding::VarParam } else { Binding::Param },
+            );
         }
         let value = checker.branch(value, &function.result);
         let found = if checker.is_stuck && passes < MOST_PASSES { checker.lessons() } else { Vec::new() };
@@ -91,9 +104,15 @@ fn report_cycles(program: &Program, uses: &HashMap<FunctionId, Vec<FunctionId>>,
         let used = uses.get(&FunctionId(first + node as u32)).into_iter().flatten();
         used.filter_map(|id| id.0.checked_sub(first)).map(|at| at as usize).collect::<Vec<_>>()
     };
-    for group in crate::graph::components(program.functions.own_ids().len(), edges).iter().filter(|group| group.is_cycle) {
+    for group in
+        crate::graph::components(program.functions.own_ids().len(), edges).iter().filter(|group| group.is_cycle)
+    {
         let constant = program.function(FunctionId(first + group.nodes.iter().min().copied().unwrap_or(0) as u32));
-        problems.push(Problem::new(Code::Cycle, constant.span(), format!("the value of `{}` depends on itself", constant.name())));
+        problems.push(Problem::new(
+            Code::Cycle,
+            constant.span(),
+            format!("the value of `{}` depends on itself", constant.name()),
+        ));
     }
 }
 

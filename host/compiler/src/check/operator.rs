@@ -16,23 +16,38 @@ impl Checker<'_> {
         Expr { ty: operand.ty.clone(), kind: ExprKind::Negate(Box::new(operand)), span }
     }
 
-    pub fn binary(&mut self, operator: Operator, left: &ast::Expr, right: &ast::Expr, expected: &Ty, span: Span) -> Expr {
+    pub fn binary(
+        &mut self,
+        operator: Operator,
+        left: &ast::Expr,
+        right: &ast::Expr,
+        expected: &Ty,
+        span: Span,
+    ) -> Expr {
         let joins_lists = operator == Operator::Add && self.types.shallow(expected).is(self.program.known.list);
         // In `Leaf == tree`, the right side says which type's variant is meant.
         let is_bare = matches!(&left.kind, ast::ExprKind::Name(name) if name.is_capital() && self.program.item(self.function.module, &name.text).is_none());
-        let (left, right) = if is_bare && operator.compares() && !matches!(&right.kind, ast::ExprKind::Name(name) if name.is_capital()) {
-            let right = self.infer(right);
-            (self.check(left, &right.ty), right)
-        } else {
-            let left = if joins_lists { self.check(left, expected) } else { self.infer(left) };
-            let right = self.right_operand(operator, &left, right, span);
-            (left, right)
-        };
+        let (left, right) =
+            if is_bare && operator.compares() && !matches!(&right.kind, ast::ExprKind::Name(name) if name.is_capital())
+            {
+                let right = self.infer(right);
+                (self.check(left, &right.ty), right)
+            } else {
+                let left = if joins_lists { self.check(left, expected) } else { self.infer(left) };
+                let right = self.right_operand(operator, &left, right, span);
+                (left, right)
+            };
         if operator.compares() {
             let is_equality = matches!(operator, Operator::Equal | Operator::NotEqual);
             self.require(&left.ty, if is_equality { self.program.known.equal } else { self.program.known.order }, span);
         }
-        let ty = if operator.compares() { Ty::Bool } else if right.ty == Ty::Error { Ty::Error } else { left.ty.clone() };
+        let ty = if operator.compares() {
+            Ty::Bool
+        } else if right.ty == Ty::Error {
+            Ty::Error
+        } else {
+            left.ty.clone()
+        };
         Expr { kind: ExprKind::Binary(operator, Box::new(left), Box::new(right)), ty, span }
     }
 
@@ -45,7 +60,9 @@ impl Checker<'_> {
             self.infer(right)
         } else {
             let right = self.guided(right, &ty);
-            let is_scalar = |checker: &mut Self, ty: &Ty| checker.types.for_show(ty).head().is_none() || ty.is(checker.program.known.string);
+            let is_scalar = |checker: &mut Self, ty: &Ty| {
+                checker.types.for_show(ty).head().is_none() || ty.is(checker.program.known.string)
+            };
             if right.diverges() || self.types.unify(&ty, &right.ty) {
                 right
             } else if is_scalar(self, &ty) && is_scalar(self, &right.ty) {
@@ -66,8 +83,12 @@ impl Checker<'_> {
         let has = |bound| program.implements(ty, bound, &self.types.generics);
         let (fits, bound) = match operator {
             None => (has(known.number) && !matches!(ty, Ty::Int(integer) if !integer.is_signed()), "Number"),
-            Some(Operator::Add) => (has(known.number) || [known.string, known.bytes, known.list].iter().any(|id| ty.is(*id)), "Number"),
-            Some(Operator::Subtract | Operator::Multiply | Operator::Divide | Operator::Remainder) => (has(known.number), "Number"),
+            Some(Operator::Add) => {
+                (has(known.number) || [known.string, known.bytes, known.list].iter().any(|id| ty.is(*id)), "Number")
+            }
+            Some(Operator::Subtract | Operator::Multiply | Operator::Divide | Operator::Remainder) => {
+                (has(known.number), "Number")
+            }
             Some(operator) => (has(known.integer) || *ty == Ty::Bool && !operator.shifts(), "Integer"),
         };
         if fits {
@@ -106,8 +127,11 @@ impl Checker<'_> {
         }
         if !of.is(known.option) && !of.is(known.result) {
             if of != Ty::Error {
-                let message = format!("`or` needs a `bool`, an `Option` or a `Result` on its left, not `{}`", self.show(&of));
-                self.report(Problem::new(Code::Operator, left.span, message).help("no value counts as false: compare it"));
+                let message =
+                    format!("`or` needs a `bool`, an `Option` or a `Result` on its left, not `{}`", self.show(&of));
+                self.report(
+                    Problem::new(Code::Operator, left.span, message).help("no value counts as false: compare it"),
+                );
             }
             self.guided(right, &Ty::Error);
             return self.fail_quietly(span);
@@ -119,7 +143,8 @@ impl Checker<'_> {
         let otherwise = self.branch(right, &ty);
         let inside = self.hidden(ty.clone(), span);
         let pattern = |kind, ty: &Ty| Pattern { kind, ty: ty.clone(), span };
-        let present = PatternKind::Variant(u32::from(of.is(known.option)), vec![pattern(PatternKind::Bind(inside), &ty)]);
+        let present =
+            PatternKind::Variant(u32::from(of.is(known.option)), vec![pattern(PatternKind::Bind(inside), &ty)]);
         let arms = vec![
             Arm { pattern: pattern(present, &of), guard: None, value: self.use_local(inside, span) },
             Arm { pattern: pattern(PatternKind::Any, &of), guard: None, value: otherwise },

@@ -83,11 +83,19 @@ impl Checker<'_> {
         let item = program.item(module, text);
         if matches!(wanted, Wanted::Prefix) {
             let is_used = program.module(module).scope.modules.contains_key(text);
-            if let Some(found) = program.module_named(module, text).filter(|_| is_used || !matches!(item, Some(Item::Data(_)))) {
+            if let Some(found) =
+                program.module_named(module, text).filter(|_| is_used || !matches!(item, Some(Item::Data(_))))
+            {
                 return found.map_or_else(|| self.lost(None), Named::Module);
             }
         }
-        if let Some(ty) = self.function.self_ty.clone().filter(|_| text == "Self").or_else(|| primitive(text).filter(|_| item.is_none())) {
+        if let Some(ty) = self
+            .function
+            .self_ty
+            .clone()
+            .filter(|_| text == "Self")
+            .or_else(|| primitive(text).filter(|_| item.is_none()))
+        {
             return Named::Type(ty);
         }
         if let Role::ModuleMethod(of, _) = self.function.role
@@ -116,8 +124,10 @@ impl Checker<'_> {
         if let [owner] = owners {
             return self.variant_of(*owner, &name.text).unwrap_or(Named::Error);
         }
-        let choices: Vec<String> = owners.iter().take(4).map(|id| format!("`{}.{}`", self.program.data(*id).name(), name.text)).collect();
-        let problem = Problem::new(Code::CannotInfer, name.span, format!("several types have a variant `{}`", name.text));
+        let choices: Vec<String> =
+            owners.iter().take(4).map(|id| format!("`{}.{}`", self.program.data(*id).name(), name.text)).collect();
+        let problem =
+            Problem::new(Code::CannotInfer, name.span, format!("several types have a variant `{}`", name.text));
         // Later use may yet show which is expected.
         self.is_stuck = true;
         self.lost(Some(problem.help(format!("write {}", choices.join(" or ")))))
@@ -170,10 +180,19 @@ impl Checker<'_> {
         let def = self.program.trait_def(id);
         let problem = match def.by_name.get(&name.text) {
             Some(method) if def.kind != TraitKind::Interface => return Named::Function(*method, None),
-            Some(_) => Problem::new(Code::UnknownMember, name.span, format!("`{}` is called on a loaded module", name.text))
-                .help(format!("write `m: Module<{}> = module.load!(…)`, then `m.{}(…)`", def.ast.name.text, name.text)),
-            None => Problem::new(Code::UnknownMember, name.span, format!("`{}` has no method `{}`", def.ast.name.text, name.text))
-                .help_if(suggest(&name.text, def.by_name.keys().map(|name| name.as_str()))),
+            Some(_) => {
+                Problem::new(Code::UnknownMember, name.span, format!("`{}` is called on a loaded module", name.text))
+                    .help(format!(
+                        "write `m: Module<{}> = module.load!(…)`, then `m.{}(…)`",
+                        def.ast.name.text, name.text
+                    ))
+            }
+            None => Problem::new(
+                Code::UnknownMember,
+                name.span,
+                format!("`{}` has no method `{}`", def.ast.name.text, name.text),
+            )
+            .help_if(suggest(&name.text, def.by_name.keys().map(|name| name.as_str()))),
         };
         self.lost(Some(problem))
     }
@@ -188,8 +207,11 @@ impl Checker<'_> {
                 let Some(local) = self.local_named(expr) else { return Expr::error(span) };
                 let value = self.use_local(local, span);
                 if value.ty.passes_effects() {
-                    let message = format!("`{}` is marked `[..]`, so it can only be called or passed on", self.local(local).name);
-                    return self.fail(Problem::new(Code::BadEffect, span, message).help("to keep it, list its effects in its type"));
+                    let message =
+                        format!("`{}` is marked `[..]`, so it can only be called or passed on", self.local(local).name);
+                    return self.fail(
+                        Problem::new(Code::BadEffect, span, message).help("to keep it, list its effects in its type"),
+                    );
                 }
                 value
             }
@@ -207,7 +229,11 @@ impl Checker<'_> {
                 return Expr { kind: ExprKind::Const(id), ty: self.program.function(id).result.clone(), span };
             }
             Named::Variant(id, position) if self.program.data(id).variants[position as usize].is_empty() => {
-                return Expr { kind: ExprKind::Construct(position, Vec::new()), ty: self.open_type(id, expected), span };
+                return Expr {
+                    kind: ExprKind::Construct(position, Vec::new()),
+                    ty: self.open_type(id, expected),
+                    span,
+                };
             }
             Named::Function(..) | Named::Variant(..) => {
                 let (value, demands) = self.function_value(named, expected, span);
@@ -218,6 +244,9 @@ impl Checker<'_> {
             Named::Trait(_) => ("a trait", None),
             Named::Type(ty) => ("a type", self.how_to_make(&ty)),
         };
-        self.fail(Problem::new(Code::Misplaced, span, format!("`{}` is {what}, not a value", self.source(span))).help_if(help))
+        self.fail(
+            Problem::new(Code::Misplaced, span, format!("`{}` is {what}, not a value", self.source(span)))
+                .help_if(help),
+        )
     }
 }

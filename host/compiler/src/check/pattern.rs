@@ -50,7 +50,11 @@ impl Checker<'_> {
                 ExprKind::Text(text) => PatternKind::Text(text),
                 ExprKind::Error => PatternKind::Any,
                 _ if self.source(span) == "-0" => PatternKind::Integer(0),
-                _ => self.bad_pattern(span, "only an integer, a `bool` or a plain string is a literal pattern", "use a guard: `x if x == … ->`"),
+                _ => self.bad_pattern(
+                    span,
+                    "only an integer, a `bool` or a plain string is a literal pattern",
+                    "use a guard: `x if x == … ->`",
+                ),
             },
             Ast::Tuple(parts) => {
                 let types = self.expected_args(Head::Tuple, parts.len(), ty);
@@ -72,11 +76,20 @@ impl Checker<'_> {
 
     fn bind(&mut self, name: &Name, ty: &Ty, names: &mut Names) -> LocalId {
         if !names.bound.insert(name.text.clone()) {
-            self.report(Problem::new(Code::Duplicate, name.span, format!("`{}` is bound twice in this pattern", name.text)));
+            self.report(Problem::new(
+                Code::Duplicate,
+                name.span,
+                format!("`{}` is bound twice in this pattern", name.text),
+            ));
         } else if let Some(&shared) = names.locals.get(&name.text) {
             let first = self.local(shared).ty.clone();
             if !self.types.unify(&first, ty) {
-                let message = format!("`{}` is `{}` here, and `{}` in the first choice", name.text, self.show(ty), self.show(&first));
+                let message = format!(
+                    "`{}` is `{}` here, and `{}` in the first choice",
+                    name.text,
+                    self.show(ty),
+                    self.show(&first)
+                );
                 self.report(Problem::new(Code::Pattern, name.span, message));
             }
             return shared;
@@ -94,14 +107,25 @@ impl Checker<'_> {
             names.bound = before.clone();
             checked.push(self.part(choice, ty, names));
             if let Some(name) = wanted.symmetric_difference(&names.bound).next() {
-                self.bad_pattern(choice.span, &format!("`{name}` is bound in only some of the choices"), "bind it in each, or write `_`");
+                self.bad_pattern(
+                    choice.span,
+                    &format!("`{name}` is bound in only some of the choices"),
+                    "bind it in each, or write `_`",
+                );
             }
         }
         names.bound = wanted;
         PatternKind::Either(checked)
     }
 
-    fn variant_pattern(&mut self, path: &[Name], parts: Option<&[ast::Pattern]>, ty: &Ty, span: Span, names: &mut Names) -> PatternKind {
+    fn variant_pattern(
+        &mut self,
+        path: &[Name],
+        parts: Option<&[ast::Pattern]>,
+        ty: &Ty,
+        span: Span,
+        names: &mut Names,
+    ) -> PatternKind {
         let path: Vec<&Name> = path.iter().collect();
         let name = &path[path.len() - 1].text;
         let (position, types) = match self.path_of(&path, Wanted::Value(ty)) {
@@ -111,15 +135,25 @@ impl Checker<'_> {
                 let fits = self.pattern_fits(&own, ty, span);
                 let counts = parts.map_or(types.is_empty(), |parts| parts.len() == types.len() && !parts.is_empty());
                 if fits && !counts {
-                    let shape = if types.is_empty() { name.to_string() } else { format!("{name}({})", vec!["_"; types.len()].join(", ")) };
-                    self.bad_pattern(span, &format!("`{name}` holds {}", count(types.len(), "value")), &format!("write `{shape}`"));
+                    let shape = if types.is_empty() {
+                        name.to_string()
+                    } else {
+                        format!("{name}({})", vec!["_"; types.len()].join(", "))
+                    };
+                    self.bad_pattern(
+                        span,
+                        &format!("`{name}` holds {}", count(types.len(), "value")),
+                        &format!("write `{shape}`"),
+                    );
                 }
                 (position, (fits && counts).then_some(types))
             }
             Some(Named::Error) => (0, None),
             other => {
                 let help = match other {
-                    Some(Named::Function(id, _)) if self.program.function(id).role == Role::Const => format!("use a guard: `x if x == {name} ->`"),
+                    Some(Named::Function(id, _)) if self.program.function(id).role == Role::Const => {
+                        format!("use a guard: `x if x == {name} ->`")
+                    }
                     _ => "bind the value to a name, and test its fields in a guard".into(),
                 };
                 self.bad_pattern(span, &format!("`{name}` is not a variant"), &help);
@@ -137,7 +171,8 @@ impl Checker<'_> {
         }
         let fits = self.types.unify(own, subject);
         if !fits {
-            let message = format!("this pattern is for `{}`, but the value is `{}`", self.show(own), self.show(subject));
+            let message =
+                format!("this pattern is for `{}`, but the value is `{}`", self.show(own), self.show(subject));
             self.report(Problem::new(Code::Mismatch, span, message));
         }
         fits

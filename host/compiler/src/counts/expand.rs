@@ -2,7 +2,9 @@
 
 use crate::graph::Component;
 use crate::ir::flow::Flow;
-use crate::ir::{Block, BlockId, Exit, Function, Instruction, Kind, Module, Op, Operand, Prim, Release, ValueId, Width};
+use crate::ir::{
+    Block, BlockId, Exit, Function, Instruction, Kind, Module, Op, Operand, Prim, Release, ValueId, Width,
+};
 
 /// Which functions may run many times in one call: those that recurse, or are reached from a loop.
 pub(super) fn repeated(module: &Module, groups: &[Component]) -> Vec<bool> {
@@ -11,7 +13,9 @@ pub(super) fn repeated(module: &Module, groups: &[Component]) -> Vec<bool> {
         for &id in &group.nodes {
             let function = &module.functions[id];
             repeated[id] |= group.is_cycle;
-            for (block, _) in function.blocks.iter().zip(hot_blocks(function, repeated[id])).filter(|(_, is_hot)| *is_hot) {
+            for (block, _) in
+                function.blocks.iter().zip(hot_blocks(function, repeated[id])).filter(|(_, is_hot)| *is_hot)
+            {
                 for instruction in &block.instructions {
                     if let Op::Call(callee) = instruction.op {
                         repeated[callee.index()] = true;
@@ -25,7 +29,11 @@ pub(super) fn repeated(module: &Module, groups: &[Component]) -> Vec<bool> {
 
 fn hot_blocks(function: &Function, is_repeated: bool) -> Vec<bool> {
     let flow = Flow::new(function);
-    flow.cold(function).into_iter().zip(flow.loops().innermost).map(|(is_cold, inside)| !is_cold && (is_repeated || inside.is_some())).collect()
+    flow.cold(function)
+        .into_iter()
+        .zip(flow.loops().innermost)
+        .map(|(is_cold, inside)| !is_cold && (is_repeated || inside.is_some()))
+        .collect()
 }
 
 /// With `inlines`, a release in a hot block only makes its call for the last count.
@@ -33,14 +41,24 @@ pub(super) fn expand(function: &mut Function, heaps: &[Release], is_repeated: bo
     let hot = hot_blocks(function, is_repeated);
     let mut same: Vec<Option<Operand>> = vec![None; function.values.len()];
     for (id, is_hot) in hot.into_iter().enumerate() {
-        let (old, exit) = (std::mem::take(&mut function.blocks[id].instructions), std::mem::take(&mut function.blocks[id].exit));
+        let (old, exit) =
+            (std::mem::take(&mut function.blocks[id].instructions), std::mem::take(&mut function.blocks[id].exit));
         let mut current = BlockId(id as u32);
         for mut instruction in old {
             let (address, site) = (instruction.args.first().copied().unwrap_or(Operand::NULL), instruction.site);
-            let load = |count: ValueId| Instruction::new(Op::Load(Width::Whole, 0), &[Operand::NULL, address], &[count], site);
+            let load =
+                |count: ValueId| Instruction::new(Op::Load(Width::Whole, 0), &[Operand::NULL, address], &[count], site);
             let change = |prim: Prim, count: ValueId, changed: ValueId| {
                 let sum = Instruction::new(Op::Prim(prim), &[Operand::Value(count), Operand::u32(1)], &[changed], site);
-                [sum, Instruction::new(Op::Store(Width::Whole, 0), &[Operand::NULL, address, Operand::Value(changed)], &[], site)]
+                [
+                    sum,
+                    Instruction::new(
+                        Op::Store(Width::Whole, 0),
+                        &[Operand::NULL, address, Operand::Value(changed)],
+                        &[],
+                        site,
+                    ),
+                ]
             };
             match instruction.op {
                 Op::Forget | Op::Keep => continue,
@@ -48,11 +66,17 @@ pub(super) fn expand(function: &mut Function, heaps: &[Release], is_repeated: bo
                     same[instruction.results[0].index()] = Some(address);
                     continue;
                 }
-                Op::Take(offset) => (instruction.op, instruction.args[0]) = (Op::Load(Width::Whole, offset), Operand::NULL),
+                Op::Take(offset) => {
+                    (instruction.op, instruction.args[0]) = (Op::Load(Width::Whole, offset), Operand::NULL)
+                }
                 Op::Load(..) | Op::Store(..) => instruction.args[0] = Operand::NULL,
                 Op::Retain => {
                     let [count, more] = [(); 2].map(|()| function.add_value(Kind::I32));
-                    function.blocks[current.index()].instructions.extend([load(count)].into_iter().chain(change(Prim::Add, count, more)));
+                    function.blocks[current.index()].instructions.extend([load(count)].into_iter().chain(change(
+                        Prim::Add,
+                        count,
+                        more,
+                    )));
                     continue;
                 }
                 Op::Release(heap) => {
@@ -61,10 +85,22 @@ pub(super) fn expand(function: &mut Function, heaps: &[Release], is_repeated: bo
                     instruction.args.extend(selector.map(Operand::u32));
                     if is_hot && inlines {
                         let [count, is_last, fewer] = [(); 3].map(|()| function.add_value(Kind::I32));
-                        let test = Instruction::new(Op::Prim(Prim::Eq), &[Operand::Value(count), Operand::u32(1)], &[is_last], site);
+                        let test = Instruction::new(
+                            Op::Prim(Prim::Eq),
+                            &[Operand::Value(count), Operand::u32(1)],
+                            &[is_last],
+                            site,
+                        );
                         let rest = function.add_block(Block::default());
-                        let last = function.add_block(Block { instructions: vec![instruction], is_cold: true, ..Block::jumping(rest, Vec::new()) });
-                        let shared = function.add_block(Block { instructions: change(Prim::Sub, count, fewer).into(), ..Block::jumping(rest, Vec::new()) });
+                        let last = function.add_block(Block {
+                            instructions: vec![instruction],
+                            is_cold: true,
+                            ..Block::jumping(rest, Vec::new())
+                        });
+                        let shared = function.add_block(Block {
+                            instructions: change(Prim::Sub, count, fewer).into(),
+                            ..Block::jumping(rest, Vec::new())
+                        });
                         let block = &mut function.blocks[std::mem::replace(&mut current, rest).index()];
                         block.instructions.extend([load(count), test]);
                         block.exit = Exit::Branch(Operand::Value(is_last), [last, shared]);

@@ -10,14 +10,24 @@ use crate::ir::{Exit, Function, Instruction, Kind, Op, Operand, Site, ValueId};
 const MOST_BEFORE_TRAP: usize = 4;
 
 /// None if it is past the budget.
-pub(super) fn insert(function: &mut Function, flow: &Flow, holds: &[Hold], signatures: &Signatures, mut budget: usize) -> Option<()> {
+pub(super) fn insert(
+    function: &mut Function,
+    flow: &Flow,
+    holds: &[Hold],
+    signatures: &Signatures,
+    mut budget: usize,
+) -> Option<()> {
     let live_in = flow.live_in(function, budget, |operand, used| used.extend(keeper(holds, operand)))?;
     for id in 0..function.blocks.len() {
         let mut block = std::mem::take(&mut function.blocks[id]);
-        let live_out = |exit: &Exit| exit.targets().iter().flat_map(|target| live_in.of(target.index())).copied().collect::<BTreeSet<_>>();
-        let is_doomed = matches!(block.exit, Exit::Trap(..) | Exit::Unreachable) && block.instructions.len() <= MOST_BEFORE_TRAP;
+        let live_out = |exit: &Exit| {
+            exit.targets().iter().flat_map(|target| live_in.of(target.index())).copied().collect::<BTreeSet<_>>()
+        };
+        let is_doomed =
+            matches!(block.exit, Exit::Trap(..) | Exit::Unreachable) && block.instructions.len() <= MOST_BEFORE_TRAP;
         // The block is rebuilt from its end.
-        let mut walk = Walk { kinds: &function.values, holds, live: live_out(&block.exit), reversed: Vec::new(), is_doomed };
+        let mut walk =
+            Walk { kinds: &function.values, holds, live: live_out(&block.exit), reversed: Vec::new(), is_doomed };
         let takes = |position: usize| match &block.exit {
             Exit::Jump(target, _) => {
                 let params = if target.index() == id { &block.params } else { &function.blocks[target.index()].params };
@@ -30,13 +40,15 @@ pub(super) fn insert(function: &mut Function, flow: &Flow, holds: &[Hold], signa
         for instruction in block.instructions.into_iter().rev() {
             let (args, site) = (instruction.args.clone(), instruction.site);
             instruction.results.iter().for_each(|result| walk.define(*result, site, &args));
-            let taken: Vec<bool> = (0..args.len()).map(|position| signatures.consumes(&instruction, position)).collect();
+            let taken: Vec<bool> =
+                (0..args.len()).map(|position| signatures.consumes(&instruction, position)).collect();
             walk.uses(&args, |position| taken[position], Some(instruction), site);
         }
         block.params.iter().for_each(|param| walk.define(*param, None, &[]));
         // What was alive for another side of a branch ends here.
         if let [from] = flow.predecessors.of(id) {
-            let ended: Vec<ValueId> = live_out(&function.blocks[from.index()].exit).difference(&walk.live).copied().collect();
+            let ended: Vec<ValueId> =
+                live_out(&function.blocks[from.index()].exit).difference(&walk.live).copied().collect();
             budget = budget.checked_sub(ended.len() * 4 + function.blocks[from.index()].exit.targets().len() / 16)?;
             ended.into_iter().for_each(|value| walk.release(value, None));
         }
@@ -94,8 +106,15 @@ impl Walk<'_> {
 
     /// Adds an instruction, or stands for the exit, with the counting that its arguments need.
     fn uses(&mut self, args: &[Operand], takes: impl Fn(usize) -> bool, instruction: Option<Instruction>, site: Site) {
-        let references = || args.iter().enumerate().filter_map(|(position, arg)| Some((position, arg.value()?))).filter(|(_, value)| self.kinds[value.index()].is_ref());
-        let (moved, looked): (Vec<_>, Vec<_>) = references().partition(|(position, value)| takes(*position) && keeper(self.holds, Operand::Value(*value)) == Some(*value));
+        let references = || {
+            args.iter()
+                .enumerate()
+                .filter_map(|(position, arg)| Some((position, arg.value()?)))
+                .filter(|(_, value)| self.kinds[value.index()].is_ref())
+        };
+        let (moved, looked): (Vec<_>, Vec<_>) = references().partition(|(position, value)| {
+            takes(*position) && keeper(self.holds, Operand::Value(*value)) == Some(*value)
+        });
         let mut retained = Vec::new();
         for (position, value) in looked {
             if let Some(ending) = keeper(self.holds, Operand::Value(value)).filter(|keeper| self.live.insert(*keeper)) {

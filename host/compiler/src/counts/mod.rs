@@ -14,7 +14,13 @@ use crate::ir::{FuncId, Module};
 pub(crate) use ownership::Signatures;
 
 /// Fails with a function that keeps too many references alive at once for the budget.
-pub(crate) fn count(module: &mut Module, groups: &[Component], signatures: &mut Signatures, budget: usize, inlines: bool) -> Result<(), FuncId> {
+pub(crate) fn count(
+    module: &mut Module,
+    groups: &[Component],
+    signatures: &mut Signatures,
+    budget: usize,
+    inlines: bool,
+) -> Result<(), FuncId> {
     let ids = || groups.iter().flat_map(|group| &group.nodes).copied();
     ids().for_each(|id| order(&mut module.functions[id]));
     groups.iter().for_each(|group| signatures.infer(module, group));
@@ -23,7 +29,8 @@ pub(crate) fn count(module: &mut Module, groups: &[Component], signatures: &mut 
         let function = &mut module.functions[id];
         if function.values.iter().any(|kind| kind.is_ref()) {
             let flow = Flow::new(function);
-            let holds = ownership::holds(function, FuncId(id as u32), &flow, signatures, budget).ok_or(FuncId(id as u32))?;
+            let holds =
+                ownership::holds(function, FuncId(id as u32), &flow, signatures, budget).ok_or(FuncId(id as u32))?;
             insert::insert(function, &flow, &holds, signatures, budget).ok_or(FuncId(id as u32))?;
         }
         expand::expand(function, &module.heaps, inlines && repeated[id], inlines);

@@ -75,7 +75,9 @@ impl Signatures {
         for block in &function.blocks {
             for instruction in &block.instructions {
                 let args = instruction.args.iter().enumerate();
-                found.extend(args.filter_map(|(position, arg)| Some((reference(arg)?, self.of_arg(instruction, position)))));
+                found.extend(
+                    args.filter_map(|(position, arg)| Some((reference(arg)?, self.of_arg(instruction, position)))),
+                );
                 found.extend(rewritten(function, instruction).map(|owner| (owner, Want::Change)));
                 if let (Op::Load(..), Some(owner)) = (instruction.op, instruction.args.first().and_then(reference)) {
                     sources.push((instruction.results[0].index(), (owner, Want::Change)));
@@ -85,16 +87,24 @@ impl Signatures {
                 Exit::Return(args) => found.extend(args.iter().filter_map(reference).map(|value| (value, Want::Keep))),
                 Exit::Jump(target, args) => {
                     let pairs = function.blocks[target.index()].params.iter().zip(args);
-                    sources.extend(pairs.filter_map(|(param, arg)| Some((param.index(), (reference(arg)?, Want::Keep)))));
+                    sources
+                        .extend(pairs.filter_map(|(param, arg)| Some((param.index(), (reference(arg)?, Want::Keep)))));
                 }
                 _ => {}
             }
         }
-        let (sources, mut wants) = (Lists::new(function.values.len(), &sources), vec![Want::Look; function.values.len()]);
+        let (sources, mut wants) =
+            (Lists::new(function.values.len(), &sources), vec![Want::Look; function.values.len()]);
         while let Some((value, want)) = found.pop() {
             if want > wants[value.index()] {
                 wants[value.index()] = want;
-                found.extend(sources.of(value.index()).iter().filter(|(_, least)| want >= *least).map(|(source, _)| (*source, want)));
+                found.extend(
+                    sources
+                        .of(value.index())
+                        .iter()
+                        .filter(|(_, least)| want >= *least)
+                        .map(|(source, _)| (*source, want)),
+                );
             }
         }
         wants
@@ -103,15 +113,27 @@ impl Signatures {
 
 /// The reference whose own references this instruction moves in or out.
 fn rewritten(function: &Function, instruction: &Instruction) -> Option<ValueId> {
-    let moves = matches!(instruction.op, Op::Take(_)) || matches!(instruction.op, Op::Store(..)) && function.kind(instruction.args[2]).is_ref();
+    let moves = matches!(instruction.op, Op::Take(_))
+        || matches!(instruction.op, Op::Store(..)) && function.kind(instruction.args[2]).is_ref();
     instruction.args.first().filter(|_| moves)?.value()
 }
 
 /// None if it is past the budget.
-pub(super) fn holds(function: &Function, id: FuncId, flow: &Flow, signatures: &Signatures, budget: usize) -> Option<Vec<Hold>> {
+pub(super) fn holds(
+    function: &Function,
+    id: FuncId,
+    flow: &Flow,
+    signatures: &Signatures,
+    budget: usize,
+) -> Option<Vec<Hold>> {
     // A value is lasting unless it comes, by any path of loads and jumps, from one that is owned.
     let (mut parents, mut flows, mut owned) = (vec![None; function.values.len()], Vec::new(), Vec::new());
-    owned.extend((0..).zip(function.params()).filter(|(at, _)| signatures.of_param(id, *at) != Want::Look).map(|(_, param)| *param));
+    owned.extend(
+        (0..)
+            .zip(function.params())
+            .filter(|(at, _)| signatures.of_param(id, *at) != Want::Look)
+            .map(|(_, param)| *param),
+    );
     for block in &function.blocks {
         for instruction in &block.instructions {
             let references = instruction.results.iter().copied().filter(|result| function.is_ref(*result));
@@ -125,7 +147,8 @@ pub(super) fn holds(function: &Function, id: FuncId, flow: &Flow, signatures: &S
             }
         }
         if let Exit::Jump(target, args) = &block.exit {
-            let pairs = function.blocks[target.index()].params.iter().zip(args).filter(|(param, _)| function.is_ref(**param));
+            let pairs =
+                function.blocks[target.index()].params.iter().zip(args).filter(|(param, _)| function.is_ref(**param));
             flows.extend(pairs.filter_map(|(param, arg)| Some((arg.value()?.index(), *param))));
         }
     }
@@ -152,15 +175,25 @@ pub(super) fn holds(function: &Function, id: FuncId, flow: &Flow, signatures: &S
 }
 
 /// Which loaded references are still in use when something that they were read from is given away or rewritten.
-fn exposed(function: &Function, flow: &Flow, signatures: &Signatures, parents: &[Option<ValueId>], mut budget: usize) -> Option<Vec<bool>> {
+fn exposed(
+    function: &Function,
+    flow: &Flow,
+    signatures: &Signatures,
+    parents: &[Option<ValueId>],
+    mut budget: usize,
+) -> Option<Vec<bool>> {
     let loaded = |operand: Operand| operand.value().filter(|value| parents[value.index()].is_some());
     let live_in = flow.live_in(function, budget, |operand, used| used.extend(loaded(operand)))?;
-    let (mut exposed, mut live, mut is_parent) = (vec![false; parents.len()], foldhash::HashSet::default(), vec![false; parents.len()]);
+    let (mut exposed, mut live, mut is_parent) =
+        (vec![false; parents.len()], foldhash::HashSet::default(), vec![false; parents.len()]);
     parents.iter().flatten().for_each(|parent| is_parent[parent.index()] = true);
     let mut give_away = |given: Option<ValueId>, live: &mut foldhash::HashSet<ValueId>| {
         if let Some(given) = given.filter(|given| is_parent[given.index()]) {
             budget = budget.checked_sub(live.len())?;
-            let is_inside = |value: &ValueId| std::iter::successors(parents[value.index()], |above| parents[above.index()]).any(|above| above == given);
+            let is_inside = |value: &ValueId| {
+                std::iter::successors(parents[value.index()], |above| parents[above.index()])
+                    .any(|above| above == given)
+            };
             live.iter().filter(|value| is_inside(value)).for_each(|value| exposed[value.index()] = true);
         }
         Some(())
@@ -174,7 +207,9 @@ fn exposed(function: &Function, flow: &Flow, signatures: &Signatures, parents: &
             instruction.results.iter().for_each(|result| _ = live.remove(result));
             live.extend(instruction.args.iter().copied().filter_map(loaded));
             give_away(rewritten(function, instruction), &mut live)?;
-            for (_, arg) in instruction.args.iter().enumerate().filter(|(position, _)| signatures.consumes(instruction, *position)) {
+            for (_, arg) in
+                instruction.args.iter().enumerate().filter(|(position, _)| signatures.consumes(instruction, *position))
+            {
                 give_away(arg.value(), &mut live)?;
             }
         }

@@ -45,13 +45,25 @@ pub(super) fn write(function: &Function, index: u32, indices: &[u32]) -> Option<
     let flow = (!function.is_machine).then(|| Flow::new(function));
     let locals = flow.as_ref().map_or_else(|| Locals::unshared(function), |flow| Locals::shared(function, flow));
     let kinds = [Num::I32, Num::I64, Num::F32, Num::F64].map(Kind::Num);
-    let mut declared: Vec<_> = locals.counts.into_iter().zip(kinds.map(value_type)).filter(|(count, _)| *count > 0).collect();
+    let mut declared: Vec<_> =
+        locals.counts.into_iter().zip(kinds.map(value_type)).filter(|(count, _)| *count > 0).collect();
     let next_local = function.params().len() as u32 + declared.iter().map(|(count, _)| count).sum::<u32>();
     // A machine has one more, for where it goes next.
     declared.extend(function.is_machine.then_some((1, value_type(Kind::I32))));
-    let out = Written { bytes: wasm_encoder::Function::new(declared).into_raw_body(), points: Vec::new(), hints: Vec::new() };
+    let out =
+        Written { bytes: wasm_encoder::Function::new(declared).into_raw_body(), points: Vec::new(), hints: Vec::new() };
     let labels = vec![0; function.blocks.len()];
-    let mut writer = Writer { function, index, indices, locals, out, depth: 0, ends_at: labels.clone(), starts_at: labels, pending: None };
+    let mut writer = Writer {
+        function,
+        index,
+        indices,
+        locals,
+        out,
+        depth: 0,
+        ends_at: labels.clone(),
+        starts_at: labels,
+        pending: None,
+    };
     // Running out of stack is reported at the very start.
     writer.point(function.instructions().find_map(|instruction| instruction.site), None);
     writer.out.points.iter_mut().for_each(|point| point.offset = 0);
@@ -74,13 +86,20 @@ impl Writer<'_> {
 
     /// Says which way the `if` or `br_if` that comes next is likely to go.
     pub fn hint(&mut self, is_taken: bool) {
-        self.out.hints.push(BranchHint { branch_func_offset: self.out.bytes.len() as u32, branch_hint_value: is_taken.into() });
+        self.out
+            .hints
+            .push(BranchHint { branch_func_offset: self.out.bytes.len() as u32, branch_hint_value: is_taken.into() });
     }
 
     fn point(&mut self, site: Site, cause: Option<TextId>) {
         let (site, cause) = (site.map(|site| site.get() - 1), cause.map(|cause| cause.0));
         if self.out.points.last().map_or((None, None), |last| (last.site, last.cause)) != (site, cause) {
-            self.out.points.push(trace::Point { function_index: self.index, offset: self.out.bytes.len() as u32, site, cause });
+            self.out.points.push(trace::Point {
+                function_index: self.index,
+                offset: self.out.bytes.len() as u32,
+                site,
+                cause,
+            });
         }
     }
 
@@ -102,11 +121,17 @@ impl Writer<'_> {
     fn structured(&mut self, flow: &Flow) {
         let function = self.function;
         let ids = (1..function.blocks.len() as u32).map(BlockId);
-        let is_merge = |block: &BlockId| flow.predecessors.of(block.index()).iter().filter(|from| *from < block).count() > 1;
-        let merges = Lists::new(function.blocks.len(), &ids.filter(is_merge).map(|block| (flow.parents[block.index()].index(), block)).collect::<Vec<_>>());
+        let is_merge =
+            |block: &BlockId| flow.predecessors.of(block.index()).iter().filter(|from| *from < block).count() > 1;
+        let merges = Lists::new(
+            function.blocks.len(),
+            &ids.filter(is_merge).map(|block| (flow.parents[block.index()].index(), block)).collect::<Vec<_>>(),
+        );
         // Where a block that does nothing leads, if that has a label.
         let shortcut = |block: BlockId| match &function.blocks[block.index()] {
-            crate::ir::Block { instructions, exit: Exit::Jump(to, args), .. } if instructions.is_empty() && args.is_empty() => {
+            crate::ir::Block { instructions, exit: Exit::Jump(to, args), .. }
+                if instructions.is_empty() && args.is_empty() =>
+            {
                 Some(*to).filter(|to| *to < block || is_merge(to))
             }
             _ => None,
@@ -120,7 +145,11 @@ impl Writer<'_> {
             let block = &function.blocks[id.index()];
             if flow.is_loop_header(id) {
                 // Running out of time is reported at a loop's start.
-                let sites = function.blocks[id.index()..].iter().take(4).flat_map(|block| &block.instructions).find_map(|instruction| instruction.site);
+                let sites = function.blocks[id.index()..]
+                    .iter()
+                    .take(4)
+                    .flat_map(|block| &block.instructions)
+                    .find_map(|instruction| instruction.site);
                 self.point(sites, None);
                 self.starts_at[id.index()] = self.open(W::Loop(BlockType::Empty));
                 tasks.push(Task::End);
@@ -147,7 +176,10 @@ impl Writer<'_> {
                 }
                 Exit::Branch(condition, targets) => {
                     // One side goes in the `if`, or is a `br_if`; the other follows.
-                    let inner = usize::from((shortcut(targets[1]).is_some(), cold[targets[1].index()]) > (shortcut(targets[0]).is_some(), cold[targets[0].index()]));
+                    let inner = usize::from(
+                        (shortcut(targets[1]).is_some(), cold[targets[1].index()])
+                            > (shortcut(targets[0]).is_some(), cold[targets[0].index()]),
+                    );
                     self.operand(*condition);
                     if inner == 1 {
                         self.put(W::I32Eqz);
@@ -166,7 +198,9 @@ impl Writer<'_> {
                     }
                 }
                 Exit::Switch(value, targets) => {
-                    let label = |target: &BlockId| shortcut(*target).map_or_else(|| self.label(id, *target), |to| self.label(*target, to));
+                    let label = |target: &BlockId| {
+                        shortcut(*target).map_or_else(|| self.label(id, *target), |to| self.label(*target, to))
+                    };
                     self.table(*value, targets.iter().map(label).collect());
                 }
                 other => self.leave(other),
@@ -202,7 +236,9 @@ impl Writer<'_> {
                     if *to > id {
                         self.jump_forward(self.label(id, *to));
                     } else {
-                        [W::I32Const(to.0 as i32), W::LocalSet(next), W::Br(self.depth - 1 - top)].into_iter().for_each(|step| self.put(step));
+                        [W::I32Const(to.0 as i32), W::LocalSet(next), W::Br(self.depth - 1 - top)]
+                            .into_iter()
+                            .for_each(|step| self.put(step));
                     }
                 }
                 Exit::Branch(condition, [yes, no]) => {
@@ -210,7 +246,9 @@ impl Writer<'_> {
                     self.put(W::BrIf(self.label(id, *yes)));
                     self.jump_forward(self.label(id, *no));
                 }
-                Exit::Switch(value, targets) => self.table(*value, targets.iter().map(|target| self.label(id, *target)).collect()),
+                Exit::Switch(value, targets) => {
+                    self.table(*value, targets.iter().map(|target| self.label(id, *target)).collect())
+                }
                 other => self.leave(other),
             }
         }
@@ -266,12 +304,15 @@ impl Writer<'_> {
                 Width::I8 => W::I32Load8S,
                 Width::U16 => W::I32Load16U,
                 Width::I16 => W::I32Load16S,
-                Width::Whole => [W::I32Load, W::I64Load, W::F32Load, W::F64Load][self.function.values[results[0].index()].num() as usize],
+                Width::Whole => [W::I32Load, W::I64Load, W::F32Load, W::F64Load]
+                    [self.function.values[results[0].index()].num() as usize],
             }(at(offset))),
             Op::Store(width, offset) => self.put(match width {
                 Width::U8 | Width::I8 => W::I32Store8,
                 Width::U16 | Width::I16 => W::I32Store16,
-                Width::Whole => [W::I32Store, W::I64Store, W::F32Store, W::F64Store][self.function.kind(args[2]).num() as usize],
+                Width::Whole => {
+                    [W::I32Store, W::I64Store, W::F32Store, W::F64Store][self.function.kind(args[2]).num() as usize]
+                }
             }(at(offset))),
             Op::Copy => self.put(W::MemoryCopy { src_mem: 0, dst_mem: 0 }),
             Op::Fill => self.put(W::MemoryFill(0)),
@@ -286,9 +327,14 @@ impl Writer<'_> {
 
     fn guard(&mut self, failed: Operand, site: Site, cause: TextId) {
         // A product of small factors then takes one branch, not two.
-        let product = failed.value().and_then(|value| self.locals.deferred[value.index()]).and_then(|test| match (test.op, &test.args[..]) {
-            (Op::Prim(Prim::Overflows(Arithmetic::Mul, of @ (Integer::I64 | Integer::U64))), &[a, b @ Operand::Value(_)]) => Some((of.is_signed(), a, b)),
-            _ => None,
+        let product = failed.value().and_then(|value| self.locals.deferred[value.index()]).and_then(|test| {
+            match (test.op, &test.args[..]) {
+                (
+                    Op::Prim(Prim::Overflows(Arithmetic::Mul, of @ (Integer::I64 | Integer::U64))),
+                    &[a, b @ Operand::Value(_)],
+                ) => Some((of.is_signed(), a, b)),
+                _ => None,
+            }
         });
         match product {
             Some((is_signed, a, b)) => {
@@ -300,6 +346,9 @@ impl Writer<'_> {
             None => self.operand(failed),
         }
         self.point(site, Some(cause));
-        [W::If(BlockType::Empty), W::Unreachable, W::End].into_iter().chain(product.map(|_| W::End)).for_each(|step| self.put(step));
+        [W::If(BlockType::Empty), W::Unreachable, W::End]
+            .into_iter()
+            .chain(product.map(|_| W::End))
+            .for_each(|step| self.put(step));
     }
 }

@@ -22,12 +22,18 @@ impl<'f> Locals<'f> {
     /// A local for every value, for code that is not in SSA.
     pub fn unshared(function: &'f Function) -> Locals<'f> {
         let mut locals = Locals::empty(function);
-        (function.params().len()..function.values.len()).for_each(|value| locals.slots[value] = Some(locals.add(function.values[value].num())));
+        (function.params().len()..function.values.len())
+            .for_each(|value| locals.slots[value] = Some(locals.add(function.values[value].num())));
         locals
     }
 
     fn empty(function: &'f Function) -> Locals<'f> {
-        Locals { deferred: vec![None; function.values.len()], slots: vec![None; function.values.len()], counts: [0; 4], function }
+        Locals {
+            deferred: vec![None; function.values.len()],
+            slots: vec![None; function.values.len()],
+            counts: [0; 4],
+            function,
+        }
     }
 
     fn add(&mut self, num: Num) -> u32 {
@@ -39,13 +45,22 @@ impl<'f> Locals<'f> {
     pub fn shared(function: &'f Function, flow: &Flow) -> Locals<'f> {
         let mut locals = Locals::empty(function);
         locals.defer();
-        let mut spans: Vec<_> = locals.spans(flow).into_iter().enumerate().skip(function.params().len()).filter(|(value, _)| locals.deferred[*value].is_none()).collect();
+        let mut spans: Vec<_> = locals
+            .spans(flow)
+            .into_iter()
+            .enumerate()
+            .skip(function.params().len())
+            .filter(|(value, _)| locals.deferred[*value].is_none())
+            .collect();
         spans.sort_by_key(|(_, (start, _))| *start);
         let mut taken: [BinaryHeap<Reverse<(u32, u32)>>; 4] = Default::default();
         for (value, (start, end)) in spans {
             let num = function.values[value].num();
             let is_free = taken[num as usize].peek().is_some_and(|Reverse((until, _))| *until < start);
-            let slot = is_free.then(|| taken[num as usize].pop()).flatten().map_or_else(|| locals.add(num), |Reverse((_, slot))| slot);
+            let slot = is_free
+                .then(|| taken[num as usize].pop())
+                .flatten()
+                .map_or_else(|| locals.add(num), |Reverse((_, slot))| slot);
             taken[num as usize].push(Reverse((end, slot)));
             locals.slots[value] = Some(slot);
         }
@@ -54,7 +69,8 @@ impl<'f> Locals<'f> {
 
     pub fn index(&self, value: crate::ir::ValueId) -> u32 {
         let earlier_kinds = &self.counts[..self.function.values[value.index()].num() as usize];
-        self.slots[value.index()].map_or(value.0, |slot| self.function.params().len() as u32 + earlier_kinds.iter().sum::<u32>() + slot)
+        self.slots[value.index()]
+            .map_or(value.0, |slot| self.function.params().len() as u32 + earlier_kinds.iter().sum::<u32>() + slot)
     }
 
     fn defer(&mut self) {
@@ -62,16 +78,27 @@ impl<'f> Locals<'f> {
         let mut waiting: Vec<Option<(usize, &'f Instruction, u8)>> = vec![None; uses.len()];
         for (id, block) in self.function.blocks.iter().enumerate() {
             let mut take = |waiting: &[Option<(usize, &'f Instruction, u8)>], args: &[Operand]| {
-                let found = args.iter().filter_map(|arg| waiting[arg.value()?.index()]).filter(|(home, ..)| *home == id);
-                found.map(|(_, instruction, depth)| {
-                    self.deferred[instruction.results[0].index()] = Some(instruction);
-                    depth
-                }).max().unwrap_or(0)
+                let found =
+                    args.iter().filter_map(|arg| waiting[arg.value()?.index()]).filter(|(home, ..)| *home == id);
+                found
+                    .map(|(_, instruction, depth)| {
+                        self.deferred[instruction.results[0].index()] = Some(instruction);
+                        depth
+                    })
+                    .max()
+                    .unwrap_or(0)
             };
             for instruction in &block.instructions {
                 // An overflow test reads its arguments more than once.
-                let depth = if matches!(instruction.op, Op::Prim(Prim::Overflows(..))) { 0 } else { take(&waiting, &instruction.args) };
-                if matches!(instruction.op, Op::Prim(_)) && uses[instruction.results[0].index()] == 1 && depth < MOST_NESTED {
+                let depth = if matches!(instruction.op, Op::Prim(Prim::Overflows(..))) {
+                    0
+                } else {
+                    take(&waiting, &instruction.args)
+                };
+                if matches!(instruction.op, Op::Prim(_))
+                    && uses[instruction.results[0].index()] == 1
+                    && depth < MOST_NESTED
+                {
                     waiting[instruction.results[0].index()] = Some((id, instruction, depth + 1));
                 }
             }
@@ -88,22 +115,39 @@ impl<'f> Locals<'f> {
         });
         let ends: Vec<u32> = ends.collect();
         let mut loop_ends = ends.clone();
-        (0..ends.len()).for_each(|block| loops.nest(BlockId(block as u32)).for_each(|header| loop_ends[header.index()] = ends[block]));
-        let (mut spans, mut homes) = (vec![(u32::MAX, 0); function.values.len()], vec![BlockId(0); function.values.len()]);
+        (0..ends.len()).for_each(|block| {
+            loops.nest(BlockId(block as u32)).for_each(|header| loop_ends[header.index()] = ends[block])
+        });
+        let (mut spans, mut homes) =
+            (vec![(u32::MAX, 0); function.values.len()], vec![BlockId(0); function.values.len()]);
         let mut touch = |value: usize, at: u32| spans[value] = (spans[value].0.min(at), spans[value].1.max(at));
         let mut reads = Vec::new();
         for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
             block.definitions().for_each(|value| homes[value.index()] = id);
             let (first, end) = (ends[id.index()] - block.instructions.len() as u32, ends[id.index()]);
-            let roots = block.instructions.iter().zip(first..).filter(|(instruction, _)| instruction.results.first().is_none_or(|result| self.deferred[result.index()].is_none()));
-            for (args, results, at) in roots.map(|(instruction, at)| (&instruction.args[..], &instruction.results[..], at)).chain([(block.exit.args(), &[][..], end)]) {
+            let roots = block.instructions.iter().zip(first..).filter(|(instruction, _)| {
+                instruction.results.first().is_none_or(|result| self.deferred[result.index()].is_none())
+            });
+            for (args, results, at) in roots
+                .map(|(instruction, at)| (&instruction.args[..], &instruction.results[..], at))
+                .chain([(block.exit.args(), &[][..], end)])
+            {
                 results.iter().for_each(|result| touch(result.index(), at));
                 reads.extend(args.iter().filter_map(|arg| arg.value()));
                 while let Some(value) = reads.pop() {
                     match self.deferred[value.index()] {
                         Some(inner) => reads.extend(inner.args.iter().filter_map(|arg| arg.value())),
                         // A value from outside a loop is needed for all of it.
-                        None => touch(value.index(), loops.nest(id).take_while(|header| *header > homes[value.index()] || !loops.contains(*header, homes[value.index()])).last().map_or(at, |header| loop_ends[header.index()])),
+                        None => touch(
+                            value.index(),
+                            loops
+                                .nest(id)
+                                .take_while(|header| {
+                                    *header > homes[value.index()] || !loops.contains(*header, homes[value.index()])
+                                })
+                                .last()
+                                .map_or(at, |header| loop_ends[header.index()]),
+                        ),
                     }
                 }
             }

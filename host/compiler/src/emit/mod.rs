@@ -53,10 +53,12 @@ pub(crate) fn core_module(module: &Module, reached: &[FuncId]) -> Result<(Vec<u8
             return Err(EmitError::TooLarge(id));
         }
         let params = function(&id).params().iter().map(|param| value_type(values[param.index()]));
-        Ok(*type_ids.entry(wasm::FuncType::new(params, results.iter().copied().map(value_type))).or_insert_with_key(|ty| {
-            types.ty().func_type(ty);
-            types.len() - 1
-        }))
+        Ok(*type_ids.entry(wasm::FuncType::new(params, results.iter().copied().map(value_type))).or_insert_with_key(
+            |ty| {
+                types.ty().func_type(ty);
+                types.len() - 1
+            },
+        ))
     };
     let (mut import_section, mut function_section) = (wasm::ImportSection::new(), wasm::FunctionSection::new());
     for (id, module, name) in &imports {
@@ -73,7 +75,12 @@ pub(crate) fn core_module(module: &Module, reached: &[FuncId]) -> Result<(Vec<u8
     let names: Vec<&str> = builtins.iter().map(|(_, name)| *name).collect();
     let linked = link::link(&names, placement).map_err(|error| EmitError::Internal(error.to_string()))?;
     let mut indices = vec![0; module.functions.len()];
-    let placed = imports.iter().map(|(id, ..)| id).chain(&own).zip(0..).chain(builtins.iter().map(|(id, _)| id).zip(linked.exports.iter().copied()));
+    let placed = imports
+        .iter()
+        .map(|(id, ..)| id)
+        .chain(&own)
+        .zip(0..)
+        .chain(builtins.iter().map(|(id, _)| id).zip(linked.exports.iter().copied()));
     placed.for_each(|(id, index)| indices[id.index()] = index);
 
     let (mut code, mut hints, mut points) = (wasm::CodeSection::new(), wasm::BranchHints::new(), Vec::new());
@@ -112,7 +119,13 @@ pub(crate) fn core_module(module: &Module, reached: &[FuncId]) -> Result<(Vec<u8
 fn write_storage(binary: &mut wasm::Module, linked: &Linked, exports: &wasm::ExportSection) {
     if linked.needs_table {
         let size = linked.table.len() as u64 + 1;
-        let ty = wasm::TableType { element_type: wasm::RefType::FUNCREF, table64: false, minimum: size, maximum: Some(size), shared: false };
+        let ty = wasm::TableType {
+            element_type: wasm::RefType::FUNCREF,
+            table64: false,
+            minimum: size,
+            maximum: Some(size),
+            shared: false,
+        };
         binary.section(wasm::TableSection::new().table(ty));
     }
     let minimum = linked.memory_end.div_ceil(PAGE).into();
@@ -126,11 +139,18 @@ fn write_storage(binary: &mut wasm::Module, linked: &Linked, exports: &wasm::Exp
 
 fn data_section(module: &Module, linked: &Linked) -> wasm::DataSection {
     let mut section = wasm::DataSection::new();
-    let segments = std::iter::once((DATA_START, &module.data)).chain(linked.data.iter().map(|(address, bytes)| (*address, bytes)));
+    let segments =
+        std::iter::once((DATA_START, &module.data)).chain(linked.data.iter().map(|(address, bytes)| (*address, bytes)));
     for (address, bytes) in segments {
         // Memory starts as zeros.
-        if let Some((first, last)) = bytes.iter().position(|byte| *byte != 0).zip(bytes.iter().rposition(|byte| *byte != 0)) {
-            section.active(0, &wasm::ConstExpr::i32_const((address + first as u32) as i32), bytes[first..=last].iter().copied());
+        if let Some((first, last)) =
+            bytes.iter().position(|byte| *byte != 0).zip(bytes.iter().rposition(|byte| *byte != 0))
+        {
+            section.active(
+                0,
+                &wasm::ConstExpr::i32_const((address + first as u32) as i32),
+                bytes[first..=last].iter().copied(),
+            );
         }
     }
     section
@@ -145,7 +165,8 @@ fn trace_table(module: &Module, mut points: Vec<trace::Point>, out_of_memory: Op
         let new: Vec<u32> = chain.take_while(|site| !sites.contains_key(site)).collect();
         for old in new.into_iter().rev() {
             let site = module.sites.list[old as usize];
-            let [function, file] = [site.function, site.file].map(|text| kept.text(&module.sites.texts[text as usize]).0);
+            let [function, file] =
+                [site.function, site.file].map(|text| kept.text(&module.sites.texts[text as usize]).0);
             let caller = site.caller.and_then(|caller| sites[&caller]);
             sites.insert(old, kept.add(trace::Site { function, file, caller, ..site }).map(|id| id.get() - 1));
         }
@@ -157,15 +178,24 @@ fn trace_table(module: &Module, mut points: Vec<trace::Point>, out_of_memory: Op
     trace::Table { texts: kept.texts.iter().map(|text| text.to_string()).collect(), sites: kept.list, points }
 }
 
-pub(crate) fn component(mut core: Vec<u8>, world: &World, manifest: &Manifest, table: &trace::Table) -> Result<Vec<u8>, EmitError> {
+pub(crate) fn component(
+    mut core: Vec<u8>,
+    world: &World,
+    manifest: &Manifest,
+    table: &trace::Table,
+) -> Result<Vec<u8>, EmitError> {
     let internal = |error: &dyn std::fmt::Display| EmitError::Internal(format!("{error:#}"));
     let (resolve, id) = world.resolve().map_err(|error| internal(&error))?;
-    wit_component::embed_component_metadata(&mut core, &resolve, id, wit_component::StringEncoding::UTF8).map_err(|error| internal(&error))?;
+    wit_component::embed_component_metadata(&mut core, &resolve, id, wit_component::StringEncoding::UTF8)
+        .map_err(|error| internal(&error))?;
     let mut encoder = wit_component::ComponentEncoder::default().module(&core).map_err(|error| internal(&error))?;
     let mut component = encoder.encode().map_err(|error| internal(&error))?;
     let manifest = serde_json::to_vec(manifest).map_err(|error| internal(&error))?;
     for (name, data) in [(MANIFEST_SECTION, manifest), (trace::SECTION, table.to_bytes())] {
-        wasm::ComponentSection::append_to_component(&wasm::CustomSection { name: name.into(), data: data.into() }, &mut component);
+        wasm::ComponentSection::append_to_component(
+            &wasm::CustomSection { name: name.into(), data: data.into() },
+            &mut component,
+        );
     }
     Ok(component)
 }

@@ -20,7 +20,9 @@ fn instruction(prim: Prim, num: Num) -> W<'static> {
         Prim::Ne => any([W::I32Ne, W::I64Ne, W::F32Ne, W::F64Ne]),
         Prim::LtS => any([W::I32LtS, W::I64LtS, W::F32Lt, W::F64Lt]),
         Prim::LeS => any([W::I32LeS, W::I64LeS, W::F32Le, W::F64Le]),
-        Prim::Reinterpret => any([W::F32ReinterpretI32, W::F64ReinterpretI64, W::I32ReinterpretF32, W::I64ReinterpretF64]),
+        Prim::Reinterpret => {
+            any([W::F32ReinterpretI32, W::F64ReinterpretI64, W::I32ReinterpretF32, W::I64ReinterpretF64])
+        }
         Prim::DivU => pair(W::I32DivU, W::I64DivU),
         Prim::RemS => pair(W::I32RemS, W::I64RemS),
         Prim::RemU => pair(W::I32RemU, W::I64RemU),
@@ -44,7 +46,9 @@ fn instruction(prim: Prim, num: Num) -> W<'static> {
         Prim::Trunc => pair(W::F32Trunc, W::F64Trunc),
         Prim::Copysign => pair(W::F32Copysign, W::F64Copysign),
         Prim::Select => W::Select,
-        Prim::ConvertS(Num::I32) | Prim::ConvertU(Num::I32) => any([W::Nop, W::I32WrapI64, W::I32TruncF32S, W::I32TruncF64S]),
+        Prim::ConvertS(Num::I32) | Prim::ConvertU(Num::I32) => {
+            any([W::Nop, W::I32WrapI64, W::I32TruncF32S, W::I32TruncF64S])
+        }
         Prim::ConvertS(Num::I64) => any([W::I64ExtendI32S, W::Nop, W::I64TruncF32S, W::I64TruncF64S]),
         Prim::ConvertU(Num::I64) => any([W::I64ExtendI32U, W::Nop, W::I64TruncF32U, W::I64TruncF64U]),
         Prim::ConvertS(Num::F32) => any([W::F32ConvertI32S, W::F32ConvertI64S, W::Nop, W::F32DemoteF64]),
@@ -85,7 +89,11 @@ impl Writer<'_> {
             // The exact result fits in 64 bits.
             _ if integer.bits() < 64 => {
                 for operand in [a, b] {
-                    self.apply(if is_signed { Prim::ConvertS(Num::I64) } else { Prim::ConvertU(Num::I64) }, num, &[operand]);
+                    self.apply(
+                        if is_signed { Prim::ConvertS(Num::I64) } else { Prim::ConvertU(Num::I64) },
+                        num,
+                        &[operand],
+                    );
                 }
                 self.apply(arithmetic.prim(), Num::I64, &[]);
                 self.apply(Prim::Sub, Num::I64, &[Num::I64.of(integer.lowest())]);
@@ -103,7 +111,11 @@ impl Writer<'_> {
                 // The result has the other sign than both of the numbers that were added.
                 self.apply(arithmetic.prim(), num, &[a, b]);
                 self.apply(Prim::Xor, num, &[a]);
-                if arithmetic == Arithmetic::Add { self.apply(Prim::Add, num, &[a, b]) } else { self.operand(a) }
+                if arithmetic == Arithmetic::Add {
+                    self.apply(Prim::Add, num, &[a, b])
+                } else {
+                    self.operand(a)
+                }
                 self.apply(Prim::Xor, num, &[b]);
                 self.apply(Prim::And, num, &[]);
                 self.apply(Prim::LtS, num, &[num.of(0)]);
@@ -128,7 +140,11 @@ impl Writer<'_> {
     /// Whether either needs more than 32 bits. If not, their product fits in 64.
     pub fn has_large_factor(&mut self, is_signed: bool, a: Operand, b: Operand) {
         for factor in [a, b] {
-            if is_signed { self.apply(Prim::Sub, Num::I64, &[factor, Num::I64.of(i32::MIN.into())]) } else { self.operand(factor) }
+            if is_signed {
+                self.apply(Prim::Sub, Num::I64, &[factor, Num::I64.of(i32::MIN.into())])
+            } else {
+                self.operand(factor)
+            }
         }
         self.apply(Prim::Or, Num::I64, &[]);
         self.apply(Prim::ShrU, Num::I64, &[Num::I64.of(32)]);

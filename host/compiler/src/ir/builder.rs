@@ -94,7 +94,12 @@ impl Builder {
         let results: SmallVec<_> = results.iter().map(|kind| self.function.add_value(*kind)).collect();
         let operands = results.iter().copied().map(Operand::Value).collect();
         self.work += 1 + (args.len() + results.len()) / 4;
-        self.function.blocks[self.current.index()].instructions.push(Instruction { op, args: args.into(), results, site: self.site });
+        self.function.blocks[self.current.index()].instructions.push(Instruction {
+            op,
+            args: args.into(),
+            results,
+            site: self.site,
+        });
         operands
     }
 
@@ -141,7 +146,8 @@ impl Builder {
     pub fn finish(mut self) -> Function {
         // A self tail call jumps to the entry, which must have no predecessor.
         if self.function.blocks.iter().any(|block| matches!(block.exit, Exit::Jump(BlockId(0), _))) {
-            let kinds: Vec<Kind> = self.function.params().iter().map(|param| self.function.values[param.index()]).collect();
+            let kinds: Vec<Kind> =
+                self.function.params().iter().map(|param| self.function.values[param.index()]).collect();
             let header = self.block(kinds);
             let params = self.enter(header);
             self.jump(BlockId(0), &params);

@@ -60,7 +60,8 @@ pub(crate) fn predecessors(function: &Function) -> Lists<BlockId> {
     let mut last = vec![usize::MAX; function.blocks.len()];
     let mut edges = Vec::with_capacity(last.len() * 2);
     for (from, block) in function.blocks.iter().enumerate() {
-        let targets = block.exit.targets().iter().filter(|target| std::mem::replace(&mut last[target.index()], from) != from);
+        let targets =
+            block.exit.targets().iter().filter(|target| std::mem::replace(&mut last[target.index()], from) != from);
         edges.extend(targets.map(|target| (target.index(), BlockId(from as u32))));
     }
     Lists::new(function.blocks.len(), &edges)
@@ -115,7 +116,8 @@ impl Flow {
         let mut loops = Loops { innermost: vec![None; count], outer: vec![None; count] };
         for header in (0..count as u32).rev().map(BlockId).filter(|block| self.is_loop_header(*block)) {
             loops.innermost[header.index()] = Some(header);
-            let mut stack: Vec<BlockId> = self.predecessors.of(header.index()).iter().copied().filter(|from| *from > header).collect();
+            let mut stack: Vec<BlockId> =
+                self.predecessors.of(header.index()).iter().copied().filter(|from| *from > header).collect();
             while let Some(block) = stack.pop() {
                 let next = match loops.nest(block).last() {
                     Some(outermost) if outermost == header => continue,
@@ -146,12 +148,19 @@ impl Flow {
 
     /// The values that are live on entering each block, sorted, of those that `uses` names. `uses` adds what a use of
     /// an operand keeps alive. None if there are more than `budget` in all.
-    pub fn live_in(&self, function: &Function, budget: usize, mut uses: impl FnMut(Operand, &mut Vec<ValueId>)) -> Option<Lists<ValueId>> {
+    pub fn live_in(
+        &self,
+        function: &Function,
+        budget: usize,
+        mut uses: impl FnMut(Operand, &mut Vec<ValueId>),
+    ) -> Option<Lists<ValueId>> {
         let (mut home, mut found, mut used) = (vec![BlockId(0); function.values.len()], Vec::new(), Vec::new());
         for (block, code) in (0..).map(BlockId).zip(&function.blocks) {
             code.definitions().for_each(|value| home[value.index()] = block);
             code.operands().for_each(|operand| uses(operand, &mut used));
-            found.extend(used.drain(..).filter(|value| home[value.index()] != block).map(|value| (value.index(), block)));
+            found.extend(
+                used.drain(..).filter(|value| home[value.index()] != block).map(|value| (value.index(), block)),
+            );
         }
         let using = Lists::new(home.len(), &found);
         let (mut marked, mut pairs, mut stack) = (vec![usize::MAX; self.parents.len()], Vec::new(), Vec::new());

@@ -322,14 +322,19 @@ impl Function {
     }
 
     pub fn callees(&self) -> impl Iterator<Item = FuncId> {
-        self.instructions().filter_map(|instruction| if let Op::Call(callee) = instruction.op { Some(callee) } else { None })
+        self.instructions()
+            .filter_map(|instruction| if let Op::Call(callee) = instruction.op { Some(callee) } else { None })
     }
 
     /// Numbers the values that are left from 0, so that tables of them stay small.
     pub fn renumber(&mut self) {
         let (mut renamed, mut kinds) = (vec![ValueId(0); self.values.len()], Vec::new());
         for block in &mut self.blocks {
-            for value in block.params.iter_mut().chain(block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results)) {
+            for value in block
+                .params
+                .iter_mut()
+                .chain(block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results))
+            {
                 renamed[value.index()] = ValueId(kinds.len() as u32);
                 kinds.push(self.values[value.index()]);
                 *value = renamed[value.index()];
@@ -372,7 +377,11 @@ impl Function {
     /// How often each value is used.
     pub fn use_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.values.len()];
-        self.blocks.iter().flat_map(Block::operands).filter_map(Operand::value).for_each(|value| counts[value.index()] += 1);
+        self.blocks
+            .iter()
+            .flat_map(Block::operands)
+            .filter_map(Operand::value)
+            .for_each(|value| counts[value.index()] += 1);
         counts
     }
 

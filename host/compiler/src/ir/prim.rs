@@ -148,7 +148,8 @@ impl Prim {
 
     fn fold_integers(self, num: Num, a: u64, b: u64) -> Option<Operand> {
         use Prim::*;
-        let is_signed = matches!(self, DivS | RemS | ShrS | LtS | LeS | ConvertS(_)) || matches!(self, Overflows(_, of) if of.is_signed());
+        let is_signed = matches!(self, DivS | RemS | ShrS | LtS | LeS | ConvertS(_))
+            || matches!(self, Overflows(_, of) if of.is_signed());
         let (x, y, width) = (number(num, a, is_signed), number(num, b, is_signed), num.bytes() * 8);
         let count = b as u32 % width;
         let value = match self {
@@ -173,7 +174,9 @@ impl Prim {
             ConvertS(Num::F32) | ConvertU(Num::F32) => return Some(float(Num::F32, (x as f32).into())),
             ConvertS(Num::F64) | ConvertU(Num::F64) => return Some(float(Num::F64, x as f64)),
             ConvertS(_) | ConvertU(_) => x,
-            Overflows(arithmetic, of) => arithmetic.exact(x, y).is_none_or(|exact| exact < of.lowest() || exact > of.highest()).into(),
+            Overflows(arithmetic, of) => {
+                arithmetic.exact(x, y).is_none_or(|exact| exact < of.lowest() || exact > of.highest()).into()
+            }
             _ => return None,
         };
         Some(self.result(num).of(value))

@@ -26,7 +26,12 @@ impl fmt::Display for Function {
             };
             values.iter().map(show).collect::<Vec<_>>().join(", ")
         };
-        writeln!(f, "{} {}", self.name, self.foreign.as_ref().map(|foreign| format!("{foreign:?}")).unwrap_or_default())?;
+        writeln!(
+            f,
+            "{} {}",
+            self.name,
+            self.foreign.as_ref().map(|foreign| format!("{foreign:?}")).unwrap_or_default()
+        )?;
         for (id, block) in self.blocks.iter().enumerate() {
             writeln!(f, "  b{id}({}){}", defined(&block.params), if block.is_cold { " cold" } else { "" })?;
             for instruction in &block.instructions {

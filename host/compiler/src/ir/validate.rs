@@ -13,11 +13,13 @@ pub(crate) fn validate(module: &Module, function: &Function) -> Result<(), Strin
 fn validate_function(module: &Module, function: &Function) -> Result<(), String> {
     let flow = Flow::new(function);
     let mut home: Vec<Option<BlockId>> = vec![None; function.values.len()];
-    let kinds_of = |of: &Function, values: &[ValueId]| values.iter().map(|value| of.values[value.index()]).collect::<Vec<_>>();
+    let kinds_of =
+        |of: &Function, values: &[ValueId]| values.iter().map(|value| of.values[value.index()]).collect::<Vec<_>>();
     // A constant may stand for a static block.
     let fits = |args: &[Operand], wanted: &[Kind]| {
         let fits = |(arg, wanted): (&Operand, &Kind)| {
-            function.kind(*arg).num() == wanted.num() && (arg.constant().is_some() || function.kind(*arg).is_ref() == wanted.is_ref())
+            function.kind(*arg).num() == wanted.num()
+                && (arg.constant().is_some() || function.kind(*arg).is_ref() == wanted.is_ref())
         };
         args.len() == wanted.len() && args.iter().zip(wanted).all(fits)
     };
@@ -33,7 +35,10 @@ fn validate_function(module: &Module, function: &Function) -> Result<(), String>
             step(&instruction.args, &instruction.results)?;
             if let Op::Call(callee) = instruction.op {
                 let callee = &module.functions[callee.index()];
-                rule(fits(&instruction.args, &kinds_of(callee, callee.params())), &format!("calls {} wrongly", callee.name))?;
+                rule(
+                    fits(&instruction.args, &kinds_of(callee, callee.params())),
+                    &format!("calls {} wrongly", callee.name),
+                )?;
                 let results: Vec<Operand> = instruction.results.iter().copied().map(Operand::Value).collect();
                 rule(fits(&results, &callee.results), &format!("takes the wrong results from {}", callee.name))?;
             }
@@ -44,7 +49,10 @@ fn validate_function(module: &Module, function: &Function) -> Result<(), String>
             rule(target > id || target.0 > 0 && flow.dominates(target, id), "jumps into a loop")?;
             match &block.exit {
                 Exit::Jump(_, args) => rule(fits(args, &kinds_of(function, params)), "jumps with the wrong arguments")?,
-                _ => rule(params.is_empty() && flow.predecessors.of(target.index()).len() == 1, "branches to a shared block")?,
+                _ => rule(
+                    params.is_empty() && flow.predecessors.of(target.index()).len() == 1,
+                    "branches to a shared block",
+                )?,
             }
         }
         if let Exit::Return(args) = &block.exit {

@@ -38,8 +38,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
             });
         }
         // A chain of calls may span lines, and each call ends on its own.
-        self.at(arguments.first().filter(|_| def.takes_self()).map_or(span, |receiver| self.after(receiver.expr().span, span)));
-        let own_places = evaluated.iter().filter_map(|argument| if let Evaluated::Place(place) = argument { Some(place.whole()) } else { None });
+        self.at(arguments
+            .first()
+            .filter(|_| def.takes_self())
+            .map_or(span, |receiver| self.after(receiver.expr().span, span)));
+        let own_places = evaluated
+            .iter()
+            .filter_map(|argument| if let Evaluated::Place(place) = argument { Some(place.whole()) } else { None });
         let may_loop = is_tail && self.handlers.is_empty() && own_places.eq(self.var_params.iter().copied().map(Some));
         let (mut values, mut opened) = (Vec::new(), Vec::new());
         for argument in evaluated {
@@ -73,7 +78,14 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     /// The first thing after `inner` in `outer`.
     fn after(&self, inner: Span, outer: Span) -> Span {
-        let rest = self.cx.program.file(outer.file).source.text.get(inner.end as usize..outer.end as usize).unwrap_or_default();
+        let rest = self
+            .cx
+            .program
+            .file(outer.file)
+            .source
+            .text
+            .get(inner.end as usize..outer.end as usize)
+            .unwrap_or_default();
         rest.find('.').map_or(outer, |dot| Span { start: inner.end + dot as u32 + 1, ..outer })
     }
 
@@ -99,7 +111,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     /// Calls a function that has no `[..]` parameter, and passes on what it throws.
     pub fn call_plainly(&mut self, id: FunctionId, types: &[Ty], words: &[Operand]) -> Operands {
-        let (kinds, callee) = (self.result_kinds(id, types), self.cx.instance(id, types.to_vec(), Vec::new(), self.origin));
+        let (kinds, callee) =
+            (self.result_kinds(id, types), self.cx.instance(id, types.to_vec(), Vec::new(), self.origin));
         let (tag, results) = self.invoke(callee, words, &kinds);
         self.propagate(tag, &results);
         results
@@ -112,9 +125,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
     /// Calls one of the library's methods of a type.
     pub fn method(&mut self, ty: &Ty, name: &str, words: &[Operand]) -> Operands {
         let program = self.cx.program.library();
-        let found = program.methods(ty, &name.into()).into_iter().find_map(|method| {
-            Some((method.function, self.cx.program.impl_arguments(method.through?, ty, &[])?))
-        });
+        let found = program
+            .methods(ty, &name.into())
+            .into_iter()
+            .find_map(|method| Some((method.function, self.cx.program.impl_arguments(method.through?, ty, &[])?)));
         let (function, types) = found.unwrap_or_else(|| panic!("the library has no method {name}"));
         self.call_plainly(function, &types, words)
     }

@@ -59,8 +59,12 @@ fn view(program: &Program, ty: &Ty) -> View {
         None if ty.is(known.string) || ty.is(known.bytes) => View::Text,
         None if ty.is(known.list) || ty.is(known.set) => View::List(ty.args()[0].clone()),
         None if ty.is(known.map) => View::List(Ty::node(Head::Tuple, ty.args())),
-        None if ty.is(known.result) => View::Variant(ty.args().iter().map(|side| present(side).into_iter().collect()).collect()),
-        None if program.is_sum(ty) => View::Variant((0..program.variant_count(ty)).map(|variant| program.field_types(ty, variant)).collect()),
+        None if ty.is(known.result) => {
+            View::Variant(ty.args().iter().map(|side| present(side).into_iter().collect()).collect())
+        }
+        None if program.is_sum(ty) => {
+            View::Variant((0..program.variant_count(ty)).map(|variant| program.field_types(ty, variant)).collect())
+        }
         None => Some(program.field_types(ty, 0)).filter(|fields| !fields.is_empty()).map_or(View::Unit, View::Record),
     }
 }
@@ -246,13 +250,20 @@ impl FunctionLowerer<'_, '_> {
         if Word::of_scalar(element).is_some() {
             return smallvec![self.received(element, start, count), count];
         }
-        let (ty, size) = (Ty::data(self.cx.program.known.list, [element.clone()]), extent(self.cx.program, element).size);
+        let (ty, size) =
+            (Ty::data(self.cx.program.known.list, [element.clone()]), extent(self.cx.program, element).size);
         let (source, empty) = (self.received(&Ty::U8, start, count), self.method(&ty, "with_room", &[count]));
-        let list = Builder::repeat(self, |lowerer| &mut lowerer.code, count, &empty, |lowerer, index, list| {
-            let mut cursor = lowerer.cursor_at(start, index, size);
-            let value = lowerer.lift(element, &mut cursor);
-            lowerer.method(&ty, "push_unchecked", &[list, &value].concat())
-        });
+        let list = Builder::repeat(
+            self,
+            |lowerer| &mut lowerer.code,
+            count,
+            &empty,
+            |lowerer, index, list| {
+                let mut cursor = lowerer.cursor_at(start, index, size);
+                let value = lowerer.lift(element, &mut cursor);
+                lowerer.method(&ty, "push_unchecked", &[list, &value].concat())
+            },
+        );
         self.code.each_ref(Op::Keep, &[source]);
         list
     }
@@ -300,7 +311,13 @@ impl FunctionLowerer<'_, '_> {
     }
 
     /// Gives its address and its length.
-    fn lower_list(&mut self, element: &Ty, list: &[Operand], is_temporary: bool, holding: &mut Holding) -> [Operand; 2] {
+    fn lower_list(
+        &mut self,
+        element: &Ty,
+        list: &[Operand],
+        is_temporary: bool,
+        holding: &mut Holding,
+    ) -> [Operand; 2] {
         if Word::of_scalar(element).is_some() {
             let start = self.code.prim(Prim::Add, &[list[0], Operand::u32(super::layout::HEADER)]);
             self.hold(list[0], holding.outlives || is_temporary, holding);
@@ -309,16 +326,30 @@ impl FunctionLowerer<'_, '_> {
         let size = extent(self.cx.program, element).size;
         let start = self.library("canonical", "scratch", &[], &[list[1], Operand::u32(size)])[0];
         holding.holds = true;
-        Builder::repeat(self, |lowerer| &mut lowerer.code, list[1], &[], |lowerer, index, _| {
-            let ((spot, record), mut cursor) = (lowerer.element(element, list[0], index), lowerer.cursor_at(start, index, size));
-            let value = lowerer.load(spot, &record.cells);
-            lowerer.lower_value(element, &value, &mut cursor, holding);
-            Operands::new()
-        });
+        Builder::repeat(
+            self,
+            |lowerer| &mut lowerer.code,
+            list[1],
+            &[],
+            |lowerer, index, _| {
+                let ((spot, record), mut cursor) =
+                    (lowerer.element(element, list[0], index), lowerer.cursor_at(start, index, size));
+                let value = lowerer.load(spot, &record.cells);
+                lowerer.lower_value(element, &value, &mut cursor, holding);
+                Operands::new()
+            },
+        );
         [start, list[1]]
     }
 
-    fn lower_variant(&mut self, ty: &Ty, variants: &[Vec<Ty>], words: &[Operand], cursor: &mut Cursor, holding: &mut Holding) {
+    fn lower_variant(
+        &mut self,
+        ty: &Ty,
+        variants: &[Vec<Ty>],
+        words: &[Operand],
+        cursor: &mut Cursor,
+        holding: &mut Holding,
+    ) {
         let (whole, payload) = (extent(self.cx.program, ty), payload_extent(self.cx.program, variants));
         cursor.align(whole.align);
         let (tag, mut inside) = (self.tag(ty, words), cursor.clone());

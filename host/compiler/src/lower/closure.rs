@@ -30,7 +30,8 @@ impl Lowerer<'_> {
             Some(Source::Closure(context, _)) => self.wraps_endlessly(context, callee, depth + 1),
             _ => false,
         };
-        !context.passed.is_empty() && (context.function == callee || depth == MOST_WRAPPED || context.passed.iter().any(inner))
+        !context.passed.is_empty()
+            && (context.function == callee || depth == MOST_WRAPPED || context.passed.iter().any(inner))
     }
 }
 
@@ -38,10 +39,15 @@ impl<'a> FunctionLowerer<'_, 'a> {
     /// The function of one of this body's closures, and the words that it captures now.
     fn capture(&mut self, index: u32) -> (FuncId, Operands) {
         let (closure, body) = (&self.body.closures[index as usize], self.body);
-        let captures = closure.captures.iter().flat_map(|local| self.words_of(*local, &body.locals[local.0 as usize].ty)).collect();
+        let captures = closure
+            .captures
+            .iter()
+            .flat_map(|local| self.words_of(*local, &body.locals[local.0 as usize].ty))
+            .collect();
         let mut passed = closure.captures.iter().filter_map(|local| self.passed(*local));
         let throws = closure.throws || closure.passes && passed.any(|passed| self.cx.instances[passed.index()].throws);
-        let context = self.context.as_ref().map(|context| Context { args: self.args.clone(), ..Context::clone(context) });
+        let context =
+            self.context.as_ref().map(|context| Context { args: self.args.clone(), ..Context::clone(context) });
         let source = Source::Closure(Rc::new(context.expect("only a function with source has closures")), index);
         let function = self.cx.instance_of(source, self.origin, |_| (throws, captures));
         (function, closure.captures.iter().flat_map(|local| &self.locals[local]).copied().collect())
@@ -50,7 +56,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
     pub fn closure_body(&mut self, index: u32) -> Flow {
         let (closure, body) = (&self.body.closures[index as usize], self.body);
         let locals = closure.captures.iter().chain(&closure.params);
-        let params: Vec<(LocalId, Vec<Word>)> = locals.map(|local| (*local, self.words_of(*local, &body.locals[local.0 as usize].ty))).collect();
+        let params: Vec<(LocalId, Vec<Word>)> =
+            locals.map(|local| (*local, self.words_of(*local, &body.locals[local.0 as usize].ty))).collect();
         self.begin_with(&params, &self.concrete(&closure.result));
         self.at(closure.value.span);
         self.expr(&closure.value)
@@ -65,7 +72,11 @@ impl<'a> FunctionLowerer<'_, 'a> {
             closures.push(function);
             closures.len() as u32 - 1
         });
-        smallvec![if captures.is_empty() { self.cx.bare(tag) } else { self.new_box(heap, tag, &self.cx.closure_record(function), &captures) }]
+        smallvec![if captures.is_empty() {
+            self.cx.bare(tag)
+        } else {
+            self.new_box(heap, tag, &self.cx.closure_record(function), &captures)
+        }]
     }
 
     fn closure_heap(&mut self, ty: &Ty) -> HeapId {
@@ -89,13 +100,18 @@ impl<'a> FunctionLowerer<'_, 'a> {
             _ => ty.as_function().is_some_and(|function| !function.effects.throws.is_empty()),
         };
         let captures = self.layout(&ty).words.clone();
-        Some((self.cx.instance_of(Source::Apply(without_effects(&ty), throws), self.origin, |_| (throws, captures)), words))
+        Some((
+            self.cx.instance_of(Source::Apply(without_effects(&ty), throws), self.origin, |_| (throws, captures)),
+            words,
+        ))
     }
 
     /// An argument for a `[..]` parameter of `callee`.
     pub fn pass(&mut self, function: &'a Expr, callee: FunctionId) -> Option<(FuncId, Operands)> {
         match (&function.kind, &self.context) {
-            (ExprKind::Closure(index), Some(context)) if !self.cx.wraps_endlessly(context, callee, 1) => Some(self.capture(*index)),
+            (ExprKind::Closure(index), Some(context)) if !self.cx.wraps_endlessly(context, callee, 1) => {
+                Some(self.capture(*index))
+            }
             _ => self.callable(function),
         }
     }

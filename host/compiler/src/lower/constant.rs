@@ -20,7 +20,8 @@ impl Lowerer<'_> {
             return *size;
         }
         let body = crate::check::body(self.program, id).filter(|_| depth < MOST_FOLDED);
-        let size = body.and_then(|body| self.node_count(&body.value, &body.solved, depth)).filter(|size| *size <= MOST_FOLDED);
+        let size =
+            body.and_then(|body| self.node_count(&body.value, &body.solved, depth)).filter(|size| *size <= MOST_FOLDED);
         *self.simple_constants.entry(id).or_insert(size)
     }
 
@@ -29,8 +30,12 @@ impl Lowerer<'_> {
             ExprKind::Bool(_) | ExprKind::Integer(_) | ExprKind::Float(_) | ExprKind::Text(_) => Vec::new(),
             ExprKind::Const(id) => return Some(1 + self.simple_size(*id, depth + 1)?),
             ExprKind::Negate(operand) | ExprKind::Not(operand) => vec![operand],
-            ExprKind::Binary(_, left, right) if Word::of_scalar(&left.ty.solved_by(solved)).is_some() => vec![left, right],
-            ExprKind::Construct(_, fields) if matches!(self.layouts.of(&expr.ty.solved_by(solved)).form, super::layout::Form::Flat(_)) => {
+            ExprKind::Binary(_, left, right) if Word::of_scalar(&left.ty.solved_by(solved)).is_some() => {
+                vec![left, right]
+            }
+            ExprKind::Construct(_, fields)
+                if matches!(self.layouts.of(&expr.ty.solved_by(solved)).form, super::layout::Form::Flat(_)) =>
+            {
                 fields.iter().map(|(_, value)| value).collect()
             }
             _ => return None,
@@ -97,13 +102,19 @@ impl FunctionLowerer<'_, '_> {
     pub fn unthrowing_value(&mut self, def: &Function) -> Flow {
         let (body, types) = (self.body, self.escaping(self.body));
         let done = self.join_with(&[], self.result.clone());
-        self.catching(body.value.span, &types, done, |lowerer| lowerer.expr(&body.value), |lowerer, position, value| {
-            lowerer.at(def.span());
-            if lowerer.cx.has_host {
-                let text = lowerer.describe_thrown(&types[position], &value);
-                lowerer.library("prelude", "note", &[], &text);
-            }
-            lowerer.trap("uncaught throw")
-        })
+        self.catching(
+            body.value.span,
+            &types,
+            done,
+            |lowerer| lowerer.expr(&body.value),
+            |lowerer, position, value| {
+                lowerer.at(def.span());
+                if lowerer.cx.has_host {
+                    let text = lowerer.describe_thrown(&types[position], &value);
+                    lowerer.library("prelude", "note", &[], &text);
+                }
+                lowerer.trap("uncaught throw")
+            },
+        )
     }
 }

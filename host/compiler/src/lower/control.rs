@@ -14,8 +14,12 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let literal = |expr: &Expr| if let ExprKind::Bool(value) = expr.kind { Some(value) } else { None };
         let (left, right, decides) = match &condition.kind {
             ExprKind::Not(operand) => return self.test(operand, !wanted, otherwise),
-            ExprKind::If(branches, no) if branches.len() == 1 && literal(no) == Some(false) => (&branches[0].0, &branches[0].1, false),
-            ExprKind::If(branches, no) if branches.len() == 1 && literal(&branches[0].1) == Some(true) => (&branches[0].0, &**no, true),
+            ExprKind::If(branches, no) if branches.len() == 1 && literal(no) == Some(false) => {
+                (&branches[0].0, &branches[0].1, false)
+            }
+            ExprKind::If(branches, no) if branches.len() == 1 && literal(&branches[0].1) == Some(true) => {
+                (&branches[0].0, &**no, true)
+            }
             _ => {
                 let value = self.expr(condition)?[0];
                 return self.unless(value, wanted, otherwise);
@@ -32,7 +36,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
         self.resume(&holds).map(drop)
     }
 
-    pub fn conditional(&mut self, branches: &'a [(Expr, Expr)], otherwise: &'a Expr, expr: &Expr, is_tail: bool) -> Flow {
+    pub fn conditional(
+        &mut self,
+        branches: &'a [(Expr, Expr)],
+        otherwise: &'a Expr,
+        expr: &Expr,
+        is_tail: bool,
+    ) -> Flow {
         let layout = self.layout_of(&expr.ty);
         let mut done = self.join(expr.span, layout.kinds());
         for (condition, body) in branches {
@@ -100,7 +110,12 @@ impl<'a> FunctionLowerer<'_, 'a> {
     }
 
     /// `round` gets the values carried round the loop, lowers one round, and gives the values for the next.
-    fn run_loop(&mut self, span: Span, first: &[Operand], round: impl FnOnce(&mut Self, &[Operand]) -> Operands) -> Flow {
+    fn run_loop(
+        &mut self,
+        span: Span,
+        first: &[Operand],
+        round: impl FnOnce(&mut Self, &[Operand]) -> Operands,
+    ) -> Flow {
         let kinds: Vec<Kind> = first.iter().map(|value| self.code.function.kind(*value)).collect();
         let (changed, _) = (self.changed_in(span), self.at(span));
         let (mut header, done) = (self.join_with(&changed, kinds), self.join_with(&changed, []));

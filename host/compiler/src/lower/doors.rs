@@ -39,15 +39,22 @@ pub(crate) fn verify(program: &Program) -> Result<(), Problem> {
     cx.finish().map(drop)
 }
 
-pub(crate) fn lower(program: &Program, purpose: Purpose, options: &BuildOptions) -> Result<(Lowered, Manifest), Problem> {
+pub(crate) fn lower(
+    program: &Program,
+    purpose: Purpose,
+    options: &BuildOptions,
+) -> Result<(Lowered, Manifest), Problem> {
     let Outline { mut manifest, functions, main } = Outline::of(program);
     let mut cx = Lowerer::new(program, options);
     let is_portable = options.target == Target::Portable;
     let bodies = || program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
     cx.has_wired_externs = !is_portable || bodies().any(|body| body.meets_extern_fault);
-    cx.has_host = !is_portable || main.is_some() || functions.iter().any(|id| !program.function(*id).effects.named.is_empty());
+    cx.has_host =
+        !is_portable || main.is_some() || functions.iter().any(|id| !program.function(*id).effects.named.is_empty());
     let (typed, wire, wants_main): (HashSet<&str>, HashSet<&str>, bool) = match &options.target {
-        Target::Hosted { typed, wire, main } => (typed.iter().map(String::as_str).collect(), wire.iter().map(String::as_str).collect(), *main),
+        Target::Hosted { typed, wire, main } => {
+            (typed.iter().map(String::as_str).collect(), wire.iter().map(String::as_str).collect(), *main)
+        }
         Target::Portable => Default::default(),
     };
     let (mut entries, mut defaults) = (Vec::new(), foldhash::HashMap::default());
@@ -63,17 +70,27 @@ pub(crate) fn lower(program: &Program, purpose: Purpose, options: &BuildOptions)
         if is_portable || wire.contains(name) {
             export.entry = Some(add(Entry::Function(id, Vec::new())));
             let mut default_entry = |default, args: &[Ty]| {
-                Some(*defaults.entry((default, args.to_vec())).or_insert_with(|| add(Entry::Function(default, args.to_vec()))))
+                Some(
+                    *defaults
+                        .entry((default, args.to_vec()))
+                        .or_insert_with(|| add(Entry::Function(default, args.to_vec()))),
+                )
             };
             export.signature = program.signature(id, &mut default_entry).unwrap_or_else(|_| export.signature.clone());
         }
     }
     let main = main.filter(|_| is_portable || wants_main);
-    manifest.main = main.map(|id| abi::Program { entry: add(Entry::Run(id)), effects: program.function(id).effects.named });
+    manifest.main =
+        main.map(|id| abi::Program { entry: add(Entry::Run(id)), effects: program.function(id).effects.named });
     for &id in program.tests.iter().filter(|_| purpose == Purpose::Tests) {
         let (def, entry) = (program.function(id), add(Entry::Run(id)));
         let file = program.file(def.span().file);
-        manifest.tests.push(abi::Test { name: def.name().into(), file: file.source.path.clone(), line: file.line(def.span().start), entry });
+        manifest.tests.push(abi::Test {
+            name: def.name().into(),
+            file: file.source.path.clone(),
+            line: file.line(def.span().start),
+            entry,
+        });
     }
     manifest.tests.sort_by_key(|test| test.line);
     let origin = Span { file: program.module(program.entry).file, ..Span::default() };
@@ -82,7 +99,9 @@ pub(crate) fn lower(program: &Program, purpose: Purpose, options: &BuildOptions)
     }
     cx.run();
     cx.support(origin);
-    cx.world.check().map_err(|error| Problem::new(Code::NotPortable, origin, format!("this module has no WIT world: {error}")))?;
+    cx.world
+        .check()
+        .map_err(|error| Problem::new(Code::NotPortable, origin, format!("this module has no WIT world: {error}")))?;
     Ok((cx.finish()?, manifest))
 }
 
@@ -100,34 +119,55 @@ impl Lowerer<'_> {
     fn typed_export(&mut self, id: FunctionId, export: &mut Export) {
         let (def, name) = (self.program.function(id), wit::name(&export.signature.name));
         let types: Vec<Ty> = def.params.iter().map(|param| param.ty.clone()).collect();
-        let function = self.lifted(&types, present(&self.reply_type(def)), def.span(), |lowerer, values| lowerer.reply_of(id, &[], &values));
+        let function = self.lifted(&types, present(&self.reply_type(def)), def.span(), |lowerer, values| {
+            lowerer.reply_of(id, &[], &values)
+        });
         self.world.export(&export.signature);
         self.module.exports.push((format!("{PREFIX}||{name}"), function));
         export.typed = Some(name);
     }
 
     /// A function with the canonical ABI's signature for these types.
-    fn lifted(&mut self, types: &[Ty], reply: Option<Ty>, origin: Span, call: impl FnOnce(&mut FunctionLowerer, Vec<Operands>) -> Flow) -> FuncId {
+    fn lifted(
+        &mut self,
+        types: &[Ty],
+        reply: Option<Ty>,
+        origin: Span,
+        call: impl FnOnce(&mut FunctionLowerer, Vec<Operands>) -> Flow,
+    ) -> FuncId {
         let replies: Vec<Ty> = reply.into_iter().collect();
         let (params, results) = (record_extent(self.program, types), record_extent(self.program, &replies));
         let (is_spilled, is_returned) = (params.flat.len() > MOST_FLAT_PARAMS, results.flat.len() > MOST_FLAT_RESULTS);
-        let kinds = |flat: &[_], in_memory| if in_memory { vec![Kind::I32] } else { flat.iter().copied().map(Kind::Num).collect() };
+        let kinds = |flat: &[_], in_memory| {
+            if in_memory { vec![Kind::I32] } else { flat.iter().copied().map(Kind::Num).collect() }
+        };
         self.needs_allocator |= is_spilled || types.iter().any(|ty| self.layouts.of(ty).kinds().any(Kind::is_ref));
-        self.glue("export", (&kinds(&params.flat, is_spilled), &kinds(&results.flat, is_returned)), origin, |lowerer, flat| {
-            if replies.iter().any(|ty| lowerer.layout(ty).kinds().any(Kind::is_ref)) {
-                lowerer.library("canonical", "let_go", &[], &[]);
-            }
-            let mut cursor = if is_spilled { Cursor::Memory(flat[0], 0) } else { Cursor::Flat(params.flat.clone(), flat.into(), 0) };
-            let values = lowerer.lift_all(types, &mut cursor);
-            if is_spilled {
-                lowerer.received(&Ty::U8, flat[0], Operand::u32(1));
-            }
-            let reply = call(lowerer, values)?;
-            let area = is_returned.then(|| Operand::u32(lowerer.cx.address_of(Static::Global(format!("reply {}", results.size)), results.size)));
-            let mut cursor = area.map_or_else(|| Cursor::flat(&results.flat), |area| Cursor::Memory(area, 0));
-            lowerer.lower_all(&replies, &[reply], &mut cursor, &mut Holding { outlives: true, holds: false });
-            Some(cursor.written().into_iter().chain(area).collect())
-        })
+        self.glue(
+            "export",
+            (&kinds(&params.flat, is_spilled), &kinds(&results.flat, is_returned)),
+            origin,
+            |lowerer, flat| {
+                if replies.iter().any(|ty| lowerer.layout(ty).kinds().any(Kind::is_ref)) {
+                    lowerer.library("canonical", "let_go", &[], &[]);
+                }
+                let mut cursor = if is_spilled {
+                    Cursor::Memory(flat[0], 0)
+                } else {
+                    Cursor::Flat(params.flat.clone(), flat.into(), 0)
+                };
+                let values = lowerer.lift_all(types, &mut cursor);
+                if is_spilled {
+                    lowerer.received(&Ty::U8, flat[0], Operand::u32(1));
+                }
+                let reply = call(lowerer, values)?;
+                let area = is_returned.then(|| {
+                    Operand::u32(lowerer.cx.address_of(Static::Global(format!("reply {}", results.size)), results.size))
+                });
+                let mut cursor = area.map_or_else(|| Cursor::flat(&results.flat), |area| Cursor::Memory(area, 0));
+                lowerer.lower_all(&replies, &[reply], &mut cursor, &mut Holding { outlives: true, holds: false });
+                Some(cursor.written().into_iter().chain(area).collect())
+            },
+        )
     }
 
     fn wire_door(&mut self, entries: &[Entry], origin: Span) {
@@ -135,14 +175,18 @@ impl Lowerer<'_> {
         let kinds: Vec<Kind> = self.layouts.of(&bytes).kinds().collect();
         let mut function_of = |entry: &Entry| {
             let (Entry::Function(id, _) | Entry::Run(id)) = entry;
-            self.glue("entry", (&kinds, &kinds), self.program.function(*id).span(), |lowerer, message| lowerer.entry_body(entry, message))
+            self.glue("entry", (&kinds, &kinds), self.program.function(*id).span(), |lowerer, message| {
+                lowerer.entry_body(entry, message)
+            })
         };
         let functions: Vec<FuncId> = entries.iter().map(&mut function_of).collect();
         let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes), origin, |lowerer, values| {
             let done = lowerer.join_with(&[], kinds.iter().copied());
-            lowerer.cases(values[0][0], functions.len() as u32 + 1, done, |lowerer, entry| match functions.get(entry as usize) {
-                Some(function) => Some(lowerer.code.push(Op::Call(*function), &values[1], &kinds)),
-                None => lowerer.trap("no such entry"),
+            lowerer.cases(values[0][0], functions.len() as u32 + 1, done, |lowerer, entry| {
+                match functions.get(entry as usize) {
+                    Some(function) => Some(lowerer.code.push(Op::Call(*function), &values[1], &kinds)),
+                    None => lowerer.trap("no such entry"),
+                }
             })
         });
         let params = [("entry", Shape::Integer(abi::Integer::U32)), ("arguments", Shape::Bytes)];
@@ -153,9 +197,17 @@ impl Lowerer<'_> {
     fn support(&mut self, origin: Span) {
         if let Some(&address) = self.statics.get(&Static::Global(SEED.into())) {
             let function = self.glue("seed", (&[Kind::I64], &[]), origin, |lowerer, seed| {
-                Some(lowerer.code.push(Op::Store(Width::Whole, 0), &[Operand::NULL, Operand::u32(address), seed[0]], &[]))
+                Some(lowerer.code.push(
+                    Op::Store(Width::Whole, 0),
+                    &[Operand::NULL, Operand::u32(address), seed[0]],
+                    &[],
+                ))
             });
-            self.export_from("hanki:plugin/hashing", &signature("seed", &[("seed", Shape::Integer(abi::Integer::U64))], Shape::Unit), function);
+            self.export_from(
+                "hanki:plugin/hashing",
+                &signature("seed", &[("seed", Shape::Integer(abi::Integer::U64))], Shape::Unit),
+                function,
+            );
         }
         if self.options.check_leaks {
             let forget = self.forget_constants(origin);
@@ -164,10 +216,15 @@ impl Lowerer<'_> {
                 lowerer.library("canonical", "let_go", &[], &[]);
                 Some(lowerer.library("heap", "live_blocks", &[], &[]))
             });
-            self.export_from("hanki:plugin/leaks", &signature("live-blocks", &[], Shape::Integer(abi::Integer::U32)), function);
+            self.export_from(
+                "hanki:plugin/leaks",
+                &signature("live-blocks", &[], Shape::Integer(abi::Integer::U32)),
+                function,
+            );
         }
         if self.needs_allocator {
-            let reallocate = self.instance(self.program.library_function("canonical", "reallocate"), Vec::new(), Vec::new(), origin);
+            let reallocate =
+                self.instance(self.program.library_function("canonical", "reallocate"), Vec::new(), Vec::new(), origin);
             self.module.exports.push((format!("{PREFIX}_realloc"), reallocate));
         }
     }
@@ -177,7 +234,9 @@ impl FunctionLowerer<'_, '_> {
     /// Calls a function, and gives its result or a `Result` of that and its throw.
     fn reply_of(&mut self, id: FunctionId, types: &[Ty], values: &[Operands]) -> Flow {
         let def = self.cx.program.function(id);
-        let call = |lowerer: &mut Self| Some(lowerer.call_plainly(id, types, &values.concat_words())).filter(|_| def.result != Ty::Never);
+        let call = |lowerer: &mut Self| {
+            Some(lowerer.call_plainly(id, types, &values.concat_words())).filter(|_| def.result != Ty::Never)
+        };
         if def.effects.throws.is_empty() {
             return call(self);
         }
@@ -185,7 +244,13 @@ impl FunctionLowerer<'_, '_> {
     }
 
     /// Runs `call`, and gives `Ok` of its value, or `Err` of what `error` makes of its throw.
-    fn as_result(&mut self, ty: &Ty, throws: &[Ty], call: impl FnOnce(&mut Self) -> Flow, error: impl Fn(&mut Self, &Ty, Operands) -> Operands) -> Flow {
+    fn as_result(
+        &mut self,
+        ty: &Ty,
+        throws: &[Ty],
+        call: impl FnOnce(&mut Self) -> Flow,
+        error: impl Fn(&mut Self, &Ty, Operands) -> Operands,
+    ) -> Flow {
         let layout = self.layout(ty);
         let done = self.join_with(&[], layout.kinds());
         let body = |lowerer: &mut Self| call(lowerer).map(|value| lowerer.construct(ty, 0, &[value]));
@@ -200,14 +265,18 @@ impl FunctionLowerer<'_, '_> {
         let (ty, reply) = match entry {
             Entry::Function(id, args) => {
                 let def = program.function(*id);
-                let values = self.read_message(&def.params.iter().map(|param| param.ty.clone()).collect::<Vec<_>>(), message);
+                let values =
+                    self.read_message(&def.params.iter().map(|param| param.ty.clone()).collect::<Vec<_>>(), message);
                 (self.cx.reply_type(def).with(args), self.reply_of(*id, args, &values)?)
             }
             Entry::Run(id) => {
-                let (def, ty) = (program.function(*id), Ty::data(program.known.result, [Ty::unit(), program.known.string()]));
-                let throws = if def.role == Role::Test { self.escaping(def.body.get()?) } else { def.effects.throws.clone() };
+                let (def, ty) =
+                    (program.function(*id), Ty::data(program.known.result, [Ty::unit(), program.known.string()]));
+                let throws =
+                    if def.role == Role::Test { self.escaping(def.body.get()?) } else { def.effects.throws.clone() };
                 let call = |lowerer: &mut Self| Some(lowerer.call_plainly(*id, &[], &[]));
-                let reply = self.as_result(&ty, &throws, call, |lowerer, ty, thrown| lowerer.describe_thrown(ty, &thrown))?;
+                let reply =
+                    self.as_result(&ty, &throws, call, |lowerer, ty, thrown| lowerer.describe_thrown(ty, &thrown))?;
                 (ty, reply)
             }
         };

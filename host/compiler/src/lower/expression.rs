@@ -130,12 +130,21 @@ impl<'a> FunctionLowerer<'_, 'a> {
     pub fn integer(&mut self, value: i128, expr: &Expr) -> Option<Operand> {
         let ty = self.concrete(&expr.ty);
         if ty.is_float() {
-            return Some(self.code.prim(if value < 0 { Prim::ConvertS(num_of(&ty)) } else { Prim::ConvertU(num_of(&ty)) }, &[Num::I64.of(value)]));
+            return Some(self.code.prim(
+                if value < 0 { Prim::ConvertS(num_of(&ty)) } else { Prim::ConvertU(num_of(&ty)) },
+                &[Num::I64.of(value)],
+            ));
         }
         // Generic code learns only now which type its literal has.
         let integer = integer_of(&ty);
-        if !(integer.lowest()..=integer.highest()).contains(&value) && self.def.is_some_and(|def| !self.cx.program.is_library(def.module)) {
-            return self.fail(Problem::new(Code::LiteralRange, expr.span, format!("{value} does not fit in `{}`", integer.name())));
+        if !(integer.lowest()..=integer.highest()).contains(&value)
+            && self.def.is_some_and(|def| !self.cx.program.is_library(def.module))
+        {
+            return self.fail(Problem::new(
+                Code::LiteralRange,
+                expr.span,
+                format!("{value} does not fit in `{}`", integer.name()),
+            ));
         }
         Some(num_of(&ty).of(value))
     }
@@ -172,8 +181,11 @@ impl<'a> FunctionLowerer<'_, 'a> {
         if let [only] = parts {
             return Some(self.library("structure", "to_string", &[self.concrete(&only.ty)], &values[0]));
         }
-        let room = parts.iter().map(|part| if let ExprKind::Text(text) = &part.kind { text.len() } else { ROOM_FOR_EACH_VALUE });
-        let mut out = self.method(&self.cx.program.known.string(), "with_room", &[Num::I64.of(room.sum::<usize>() as i128)]);
+        let room = parts
+            .iter()
+            .map(|part| if let ExprKind::Text(text) = &part.kind { text.len() } else { ROOM_FOR_EACH_VALUE });
+        let mut out =
+            self.method(&self.cx.program.known.string(), "with_room", &[Num::I64.of(room.sum::<usize>() as i128)]);
         for (part, value) in parts.iter().zip(values) {
             out = self.write_text(&self.concrete(&part.ty), &value, &out);
         }
@@ -206,11 +218,15 @@ impl<'a> FunctionLowerer<'_, 'a> {
             for (element, value) in bytes.chunks_mut(record.size as usize).zip(&values) {
                 for (cell, word) in record.cells.iter().zip(value) {
                     let size = cell.word.bytes() as usize;
-                    element[(cell.offset - header) as usize..][..size].copy_from_slice(&word.constant()?.to_le_bytes()[..size]);
+                    element[(cell.offset - header) as usize..][..size]
+                        .copy_from_slice(&word.constant()?.to_le_bytes()[..size]);
                 }
             }
             let size = bytes.len() as u32;
-            let (to, from) = (self.code.prim(Prim::Add, &[start, Operand::u32(header)]), self.cx.address_of(Static::Bytes(bytes), size));
+            let (to, from) = (
+                self.code.prim(Prim::Add, &[start, Operand::u32(header)]),
+                self.cx.address_of(Static::Bytes(bytes), size),
+            );
             self.code.push(Op::Copy, &[to, Operand::u32(from), Operand::u32(size)], &[]);
         } else {
             for (value, position) in values.iter().zip(0..) {

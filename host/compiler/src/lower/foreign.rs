@@ -23,7 +23,10 @@ impl Lowerer<'_> {
     /// What a function's callers in other instances get: its result, or a `Result` of that and its throw.
     pub(super) fn reply_type(&self, def: &Function) -> Ty {
         let result = present(&def.result).unwrap_or_else(Ty::unit);
-        def.effects.throws.first().map_or(result.clone(), |error| Ty::data(self.program.known.result, [result, error.clone()]))
+        def.effects
+            .throws
+            .first()
+            .map_or(result.clone(), |error| Ty::data(self.program.known.result, [result, error.clone()]))
     }
 
     fn foreign(&mut self, foreign: Foreign, signature: (&[Kind], &[Kind]), origin: Span) -> FuncId {
@@ -44,8 +47,10 @@ impl FunctionLowerer<'_, '_> {
     pub fn foreign_body(&mut self, def: &Function, values: &[Operands]) -> Flow {
         if let Some(name) = def.ast.head.argument("builtin") {
             // A string is passed without its owner.
-            let args: Vec<Operand> = values.iter().flat_map(|words| &words[usize::from(words.len() == 3)..]).copied().collect();
-            let (params, results): (Vec<Kind>, _) = (args.iter().map(|arg| self.code.function.kind(*arg)).collect(), self.result.clone());
+            let args: Vec<Operand> =
+                values.iter().flat_map(|words| &words[usize::from(words.len() == 3)..]).copied().collect();
+            let (params, results): (Vec<Kind>, _) =
+                (args.iter().map(|arg| self.code.function.kind(*arg)).collect(), self.result.clone());
             let builtin = self.cx.foreign(Foreign::Builtin(name.into()), (&params, &results), self.origin);
             let results = self.code.push(Op::Call(builtin), &args, &results);
             values.iter().for_each(|words| self.code.each_ref(Op::Keep, words));
@@ -60,10 +65,13 @@ impl FunctionLowerer<'_, '_> {
     /// Calls a typed import. `interface` is `hanki:sys/fs`, or an extern's name.
     fn import(&mut self, def: &Function, interface: &str, signature: Signature, values: &[Operands]) -> Flow {
         let program = self.cx.program;
-        let (types, reply): (Vec<Ty>, _) = (def.params.iter().map(|param| param.ty.clone()).collect(), self.cx.reply_type(def));
+        let (types, reply): (Vec<Ty>, _) =
+            (def.params.iter().map(|param| param.ty.clone()).collect(), self.cx.reply_type(def));
         let replies: Vec<Ty> = present(&reply).into_iter().collect();
         let (params, results) = (record_extent(program, &types), record_extent(program, &replies));
-        let area = |lowerer: &mut Self, what: &str, size| Operand::u32(lowerer.cx.address_of(Static::Global(format!("{what} {size}")), size));
+        let area = |lowerer: &mut Self, what: &str, size| {
+            Operand::u32(lowerer.cx.address_of(Static::Global(format!("{what} {size}")), size))
+        };
         let mut holding = Holding { outlives: false, holds: false };
         let spilled = (params.flat.len() > MOST_FLAT_PARAMS).then(|| area(self, "arguments", params.size));
         let mut cursor = spilled.map_or_else(|| Cursor::flat(&params.flat), |address| Cursor::Memory(address, 0));
@@ -71,7 +79,8 @@ impl FunctionLowerer<'_, '_> {
         let returned = (results.flat.len() > MOST_FLAT_RESULTS).then(|| area(self, "reply", results.size));
         let args: Vec<Operand> = cursor.written().into_iter().chain(spilled).chain(returned).collect();
         let param_kinds: Vec<Kind> = args.iter().map(|arg| self.code.function.kind(*arg)).collect();
-        let result_kinds: Vec<Kind> = results.flat.iter().filter(|_| returned.is_none()).copied().map(Kind::Num).collect();
+        let result_kinds: Vec<Kind> =
+            results.flat.iter().filter(|_| returned.is_none()).copied().map(Kind::Num).collect();
 
         let version = if interface.contains(':') { VERSION } else { "" };
         let (module, name) = (format!("{PREFIX}|{interface}{version}"), wit::name(&signature.name));
@@ -130,7 +139,8 @@ impl FunctionLowerer<'_, '_> {
         self.forget_line();
         let types: Vec<Ty> = def.params[1..].iter().map(|param| param.ty.clone()).collect();
         let message = self.write_message(&types, &values[1..]);
-        let reply = self.library("module", "call", &[], &[&[values[0][0], Operand::u32(position)], &message[..]].concat());
+        let reply =
+            self.library("module", "call", &[], &[&[values[0][0], Operand::u32(position)], &message[..]].concat());
         let left_out = self.code.branch(reply[0]);
         if let Some(result) = self.read_reply(def, &reply[1..]) {
             self.give(&result);

@@ -84,7 +84,10 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
             code: Builder::default(),
             id,
             def: context.as_ref().map(|context| program.function(context.function)),
-            body: context.as_ref().and_then(|context| crate::check::body(program, context.function)).unwrap_or(&NO_BODY),
+            body: context
+                .as_ref()
+                .and_then(|context| crate::check::body(program, context.function))
+                .unwrap_or(&NO_BODY),
             args: context.as_ref().map(|context| context.args.clone()).unwrap_or_default(),
             context,
             locals: HashMap::default(),
@@ -101,14 +104,20 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
 
     pub fn lower(cx: &'l mut Lowerer<'a>, id: FuncId) {
         let Some(source) = cx.instances[id.index()].source.clone() else { return };
-        let context = if let Source::Function(context) | Source::Closure(context, _) = &source { Some(context.clone()) } else { None };
+        let context = if let Source::Function(context) | Source::Closure(context, _) = &source {
+            Some(context.clone())
+        } else {
+            None
+        };
         let mut lowerer = FunctionLowerer::new(cx, id, context);
         let (result, name) = match (&source, lowerer.def) {
             (Source::Closure(_, index), _) => (lowerer.closure_body(*index), "closure"),
             (Source::Apply(ty, _), _) => (lowerer.apply_body(ty), "apply"),
             (Source::Copy(ty), _) => (lowerer.copy_body(ty), "copy"),
             (Source::Initialise(constant), _) => (lowerer.initialise_body(*constant), "initialise"),
-            (Source::Function(_), def) => (def.and_then(|def| lowerer.function_body(def)), def.map_or("", Function::name)),
+            (Source::Function(_), def) => {
+                (def.and_then(|def| lowerer.function_body(def)), def.map_or("", Function::name))
+            }
         };
         if let Some(result) = result {
             lowerer.give(&result);
@@ -119,7 +128,8 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
     /// Starts the function, and gives its parameters.
     pub fn begin(&mut self, params: impl IntoIterator<Item = Kind>, result: Vec<Kind>) -> Operands {
         self.code = Builder::new(params);
-        self.code.function.results = self.throws().then_some(Kind::I32).into_iter().chain(result.iter().copied()).collect();
+        self.code.function.results =
+            self.throws().then_some(Kind::I32).into_iter().chain(result.iter().copied()).collect();
         self.result = result;
         self.code.enter(Default::default())
     }
@@ -127,7 +137,8 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
     /// Starts the function, with each of these locals bound to its share of the parameters.
     pub fn begin_with(&mut self, params: &[(LocalId, Vec<Word>)], result: &Ty) -> Vec<Operands> {
         let result = self.layout(result).kinds().collect();
-        let mut words = self.begin(params.iter().flat_map(|(_, words)| words).map(|word| word.kind), result).into_iter();
+        let mut words =
+            self.begin(params.iter().flat_map(|(_, words)| words).map(|word| word.kind), result).into_iter();
         let shares: Vec<Operands> = params.iter().map(|(_, own)| words.by_ref().take(own.len()).collect()).collect();
         self.locals.extend(params.iter().map(|(local, _)| *local).zip(shares.iter().cloned()));
         shares
@@ -140,7 +151,8 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
     }
 
     fn function_body(&mut self, def: &'a Function) -> Flow {
-        let param = |(param, local): (&crate::resolve::program::Param, LocalId)| (local, self.words_of(local, &param.ty));
+        let param =
+            |(param, local): (&crate::resolve::program::Param, LocalId)| (local, self.words_of(local, &param.ty));
         let params: Vec<(LocalId, Vec<Word>)> = def.params.iter().zip((0..).map(LocalId)).map(param).collect();
         let values = self.begin_with(&params, &def.result.with(&self.args));
         for (local, words) in params.iter().filter(|(local, _)| def.params[local.0 as usize].is_var) {
@@ -174,7 +186,11 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
     pub fn passed(&self, local: LocalId) -> Option<FuncId> {
         let (params, at) = (&self.def?.params, local.0 as usize);
         params.get(at).filter(|param| param.ty.passes_effects())?;
-        self.context.as_ref()?.passed.get(params[..at].iter().filter(|param| param.ty.passes_effects()).count()).copied()
+        self.context
+            .as_ref()?
+            .passed
+            .get(params[..at].iter().filter(|param| param.ty.passes_effects()).count())
+            .copied()
     }
 
     pub fn throws(&self) -> bool {

@@ -58,7 +58,12 @@ impl FunctionLowerer<'_, '_> {
             "has_host" => flag(self.cx.has_host),
             "checks_leaks" => flag(self.cx.options.check_leaks),
             "trap" => return self.literal(&words).and_then(|cause| self.trap(&cause)),
-            "refuse" => return self.literal(&words).and_then(|reason| self.fail(Problem::new(Code::Bound, self.origin, reason))),
+            "refuse" =>
+                return self.literal(&words).and_then(|reason| self.fail(Problem::new(
+                    Code::Bound,
+                    self.origin,
+                    reason
+                ))),
             "interface_json" => {
                 let Some(Head::Interface(id)) = types[0].head() else {
                     let message = format!("`{}` is not a module interface", self.cx.program.show(&types[0], &[]));
@@ -81,7 +86,9 @@ impl FunctionLowerer<'_, '_> {
             "adopt" => return Some(self.code.push(Op::Adopt, words, &result)),
             "own" => return Some(self.code.push(Op::Own, words, &result)),
             "stride" => return Some(one(Operand::u32(self.cx.layouts.element(&types[0]).size))),
-            "holds_references" => return Some(one(Operand::u32(self.cx.layouts.element(&types[0]).holds_references().into()))),
+            "holds_references" => {
+                return Some(one(Operand::u32(self.cx.layouts.element(&types[0]).holds_references().into())));
+            }
             "load" => return Some(self.load([words[0], words[1]], &scalar()?)),
             "global" => {
                 let global = Static::Global(self.literal(&args[0])?);

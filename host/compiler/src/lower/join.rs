@@ -34,7 +34,9 @@ impl FunctionLowerer<'_, '_> {
         let writes = &self.body.writes[self.body.writes.partition_point(|(at, _)| *at < span.start)..];
         let writes = &writes[..writes.partition_point(|(at, _)| *at < span.end)];
         self.code.work += writes.len() / 16;
-        let is_outer = |local: &LocalId| self.body.locals[local.0 as usize].span.start < span.start && self.locals.contains_key(local);
+        let is_outer = |local: &LocalId| {
+            self.body.locals[local.0 as usize].span.start < span.start && self.locals.contains_key(local)
+        };
         let mut changed: Vec<LocalId> = writes.iter().map(|(_, local)| *local).filter(is_outer).collect();
         changed.sort_unstable();
         changed.dedup();
@@ -48,7 +50,8 @@ impl FunctionLowerer<'_, '_> {
     }
 
     pub fn join_with(&mut self, locals: &[LocalId], kinds: impl IntoIterator<Item = Kind>) -> Join {
-        let mut join = Join { block: None, kinds: kinds.into_iter().collect(), locals: Vec::new(), undo_length: self.undo.len() };
+        let mut join =
+            Join { block: None, kinds: kinds.into_iter().collect(), locals: Vec::new(), undo_length: self.undo.len() };
         for &local in locals {
             let layout = self.layout_of(&self.body.locals[local.0 as usize].ty);
             join.kinds.extend(layout.kinds());
@@ -109,7 +112,13 @@ impl FunctionLowerer<'_, '_> {
     }
 
     /// Lowers each of `count` cases of a value, and joins what they give.
-    pub fn cases(&mut self, value: Operand, count: u32, mut done: Join, mut case: impl FnMut(&mut Self, u32) -> Flow) -> Flow {
+    pub fn cases(
+        &mut self,
+        value: Operand,
+        count: u32,
+        mut done: Join,
+        mut case: impl FnMut(&mut Self, u32) -> Flow,
+    ) -> Flow {
         if let Some(constant) = value.constant() {
             return case(self, constant as u32);
         }

@@ -122,7 +122,13 @@ impl Word {
 
     /// The smallest that tells that many variants apart.
     pub fn of_tag(variants: usize) -> Word {
-        Word::of_integer(if variants <= 1 << 8 { Integer::U8 } else if variants <= 1 << 16 { Integer::U16 } else { Integer::U32 })
+        Word::of_integer(if variants <= 1 << 8 {
+            Integer::U8
+        } else if variants <= 1 << 16 {
+            Integer::U16
+        } else {
+            Integer::U32
+        })
     }
 
     pub fn bytes(self) -> u32 {
@@ -212,7 +218,9 @@ impl<'a> Layouts<'a> {
         }
         let word = |kind| Layout { words: vec![Word::whole(kind)], form: Form::Word };
         let layout = match ty.head() {
-            None | Some(Head::Interface(_)) => Layout { words: Word::of_scalar(ty).into_iter().collect(), form: Form::Word },
+            None | Some(Head::Interface(_)) => {
+                Layout { words: Word::of_scalar(ty).into_iter().collect(), form: Form::Word }
+            }
             Some(Head::Function { .. }) => word(Kind::Ref(self.heap(Heap::Closure(without_effects(ty))))),
             _ if ty.is(self.program.known.buffer) => word(Kind::Ref(self.heap(Heap::Buffer(ty.args()[0].clone())))),
             _ if self.open.contains(ty) => {
@@ -246,8 +254,9 @@ impl<'a> Layouts<'a> {
             self.open.insert(ty.clone());
         }
         self.depth += 1;
-        let variants: Vec<Vec<Rc<Layout>>> =
-            (0..count).map(|variant| program.field_types(ty, variant).iter().map(|field| self.of(field)).collect()).collect();
+        let variants: Vec<Vec<Rc<Layout>>> = (0..count)
+            .map(|variant| program.field_types(ty, variant).iter().map(|field| self.of(field)).collect())
+            .collect();
         self.depth -= 1;
         self.open.remove(ty);
         self.work += 4 + ty.size() as usize / 4 + variants.iter().map(|fields| 1 + fields.len()).sum::<usize>();
@@ -264,7 +273,8 @@ impl<'a> Layouts<'a> {
     /// One variant of a boxed type.
     pub fn boxed_record(&mut self, ty: &Ty, variant: u32) -> Rc<Record> {
         self.record(ty, Some(variant), |layouts| {
-            let fields: Vec<Rc<Layout>> = layouts.program.field_types(ty, variant).iter().map(|field| layouts.of(field)).collect();
+            let fields: Vec<Rc<Layout>> =
+                layouts.program.field_types(ty, variant).iter().map(|field| layouts.of(field)).collect();
             Record::new(fields.iter().map(|field| &field.words[..]), HEADER)
         })
     }

@@ -127,14 +127,20 @@ pub(crate) struct Lowered {
 impl<'a> Lowerer<'a> {
     fn new(program: &'a Program, options: &'a BuildOptions) -> Lowerer<'a> {
         let user_files = &program.files[program.library().files.len()..];
-        let budget = BASE_BUDGET + BUDGET_FOR_EACH_BYTE * user_files.iter().map(|file| file.source.text.len()).sum::<usize>();
+        let budget =
+            BASE_BUDGET + BUDGET_FOR_EACH_BYTE * user_files.iter().map(|file| file.source.text.len()).sum::<usize>();
         Lowerer {
             program,
             options,
             has_host: true,
             has_wired_externs: true,
             needs_allocator: false,
-            externs: program.traits.own_ids().map(TraitId).filter(|id| program.trait_def(*id).kind == TraitKind::Extern).collect(),
+            externs: program
+                .traits
+                .own_ids()
+                .map(TraitId)
+                .filter(|id| program.trait_def(*id).kind == TraitKind::Extern)
+                .collect(),
             layouts: Layouts::new(program, budget),
             module: ir::Module::default(),
             world: World::new(&program.module(program.entry).name),
@@ -160,11 +166,16 @@ impl<'a> Lowerer<'a> {
     /// Whether lowering may go on.
     fn check_limits(&mut self, origin: Span) -> bool {
         if self.layouts.work > self.layouts.budget {
-            let problem = Problem::new(Code::TooLarge, origin, "this needs too much code, once its generic functions and types are instantiated");
+            let problem = Problem::new(
+                Code::TooLarge,
+                origin,
+                "this needs too much code, once its generic functions and types are instantiated",
+            );
             self.fail(problem.help("use them with fewer different types"));
         } else if let Some(ty) = &self.layouts.endless {
             let name = ty.data_id().map_or("a tuple".into(), |id| format!("`{}`", self.program.data(id).name()));
-            let problem = Problem::new(Code::Endless, origin, format!("{name} needs ever larger types here, with no end"));
+            let problem =
+                Problem::new(Code::Endless, origin, format!("{name} needs ever larger types here, with no end"));
             self.fail(problem.help("inside a generic type or function, use it only with its own type parameters"));
         }
         self.problem.is_none()
@@ -176,7 +187,12 @@ impl<'a> Lowerer<'a> {
         FuncId(self.instances.len() as u32 - 1)
     }
 
-    fn instance_of(&mut self, source: Source, origin: Span, describe: impl FnOnce(&mut Self) -> (bool, Vec<Word>)) -> FuncId {
+    fn instance_of(
+        &mut self,
+        source: Source,
+        origin: Span,
+        describe: impl FnOnce(&mut Self) -> (bool, Vec<Word>),
+    ) -> FuncId {
         if let Some(id) = self.instance_ids.get(&source) {
             return *id;
         }
@@ -208,13 +224,19 @@ impl<'a> Lowerer<'a> {
         }
         let function = program.function(id);
         if args.iter().any(|arg| arg.size() > MAX_TYPE_SIZE) {
-            let problem = Problem::new(Code::Endless, origin, format!("`{}` needs endlessly many instantiations", function.name()));
+            let problem = Problem::new(
+                Code::Endless,
+                origin,
+                format!("`{}` needs endlessly many instantiations", function.name()),
+            );
             self.fail(problem.help("a generic function that calls itself must not do so with ever larger types"));
         }
         let throws = !function.effects.throws.is_empty()
             || passed.iter().any(|passed| self.instances[passed.index()].throws)
             || matches!(function.role, Role::ModuleMethod(..) | Role::ExternMethod(..) | Role::Test);
-        let id = self.instance_of(Source::Function(Rc::new(Context { function: id, args, passed })), origin, |_| (throws, Vec::new()));
+        let id = self.instance_of(Source::Function(Rc::new(Context { function: id, args, passed })), origin, |_| {
+            (throws, Vec::new())
+        });
         self.module.functions[id.index()].is_deep |= is_structural;
         id
     }
@@ -230,7 +252,8 @@ impl<'a> Lowerer<'a> {
     fn finish(mut self) -> Result<Lowered, Problem> {
         let origin = self.program.module(self.program.entry).file;
         let origin = Span { file: origin, ..Span::default() };
-        let mut library = |module, name| self.instance(self.program.library_function(module, name), Vec::new(), Vec::new(), origin);
+        let mut library =
+            |module, name| self.instance(self.program.library_function(module, name), Vec::new(), Vec::new(), origin);
         let frames = [library("buffer", "grow_frames"), library("buffer", "free")];
         let free = library("heap", "free");
         self.run();
@@ -242,7 +265,13 @@ impl<'a> Lowerer<'a> {
         self.make_releases(free, origin);
         match self.problem {
             Some(problem) => Err(problem),
-            None => Ok(Lowered { module: self.module, world: self.world, frames, budget: self.layouts.budget, origins: self.instances.iter().map(|instance| instance.origin).collect() }),
+            None => Ok(Lowered {
+                module: self.module,
+                world: self.world,
+                frames,
+                budget: self.layouts.budget,
+                origins: self.instances.iter().map(|instance| instance.origin).collect(),
+            }),
         }
     }
 

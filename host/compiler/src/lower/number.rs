@@ -97,7 +97,11 @@ impl FunctionLowerer<'_, '_> {
     }
 
     pub fn negate(&mut self, ty: &Ty, value: Operand) -> Operand {
-        if ty.is_float() { self.code.prim(Prim::Neg, &[value]) } else { self.arithmetic(Operator::Subtract, [ty; 2], num_of(ty).of(0), value) }
+        if ty.is_float() {
+            self.code.prim(Prim::Neg, &[value])
+        } else {
+            self.arithmetic(Operator::Subtract, [ty; 2], num_of(ty).of(0), value)
+        }
     }
 
     pub fn wrapping(&mut self, arithmetic: Arithmetic, integer: Integer, a: Operand, b: Operand) -> Operand {
@@ -143,7 +147,10 @@ impl FunctionLowerer<'_, '_> {
                 let inside = self.code.prim(Prim::And, &[not_low, not_high]);
                 let outside = self.code.not(inside);
                 self.guard(outside, CONVERSION);
-                let wide = self.code.prim(if *to == Integer::U64 { Prim::ConvertU(Num::I64) } else { Prim::ConvertS(Num::I64) }, &[value]);
+                let wide = self.code.prim(
+                    if *to == Integer::U64 { Prim::ConvertU(Num::I64) } else { Prim::ConvertS(Num::I64) },
+                    &[value],
+                );
                 self.code.prim(Prim::ConvertS(num(*to)), &[wide])
             }
             (Ty::Int(from), _) if !from.is_signed() => self.code.prim(Prim::ConvertU(num_of(to)), &[value]),

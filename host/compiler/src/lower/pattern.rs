@@ -48,7 +48,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
             }
             if is_reached {
                 let matches = self.match_pattern(&arm.pattern, words.clone(), is_case_known, &mut next);
-                let holds = matches.and_then(|()| arm.guard.as_ref().map_or(Some(()), |guard| self.test(guard, true, &mut next)));
+                let holds = matches
+                    .and_then(|()| arm.guard.as_ref().map_or(Some(()), |guard| self.test(guard, true, &mut next)));
                 let flow = holds.and_then(|()| self.lower_expr(&arm.value, is_tail));
                 self.arrive(&mut done, flow);
             }
@@ -70,17 +71,23 @@ impl<'a> FunctionLowerer<'_, 'a> {
         cases.sort_unstable();
         cases.dedup_by_key(|(case, _)| *case);
         let (Some(&(lowest, _)), Some(&(highest, last))) = (cases.first(), cases.last()) else { return Vec::new() };
-        let guards_write = arms.iter().filter_map(|arm| arm.guard.as_ref()).any(|guard| !self.changed_in(guard.span).is_empty());
+        let guards_write =
+            arms.iter().filter_map(|arm| arm.guard.as_ref()).any(|guard| !self.changed_in(guard.span).is_empty());
         // An arm's entry assumes that its outermost test holds, which is not so for `A | _`.
         let has_open_choice = other.is_some_and(|other| matches!(arms[other].pattern.kind, PatternKind::Either(_)));
-        if cases.len() < LEAST_SWITCHED || highest - lowest > (cases.len() * MOST_SPARSE) as i128 || guards_write || has_open_choice {
+        if cases.len() < LEAST_SWITCHED
+            || highest - lowest > (cases.len() * MOST_SPARSE) as i128
+            || guards_write
+            || has_open_choice
+        {
             return Vec::new();
         }
         let slots = (highest - lowest + 1) as usize;
         let value = if matches!(ty, Ty::Int(_)) { words[0] } else { self.tag(ty, words) };
         let mut slot = self.code.prim(Prim::Sub, &[value, num_of(ty).of(lowest)]);
         if num_of(ty) == Num::I64 {
-            let (limit, inside) = (Num::I64.of(slots as i128), self.code.prim(Prim::LtU, &[slot, Num::I64.of(slots as i128)]));
+            let (limit, inside) =
+                (Num::I64.of(slots as i128), self.code.prim(Prim::LtU, &[slot, Num::I64.of(slots as i128)]));
             let clamped = self.code.prim(Prim::Select, &[slot, limit, inside]);
             slot = self.code.prim(Prim::ConvertU(Num::I32), &[clamped]);
         }
@@ -112,7 +119,9 @@ impl<'a> FunctionLowerer<'_, 'a> {
                 self.operate(Operator::Equal, [&ty; 2], words, &text)[0]
             }
             PatternKind::Either(choices) => {
-                return self.any_choice(choices, &[], otherwise, |lowerer, choice, next| lowerer.match_case(choice, words, next));
+                return self.any_choice(choices, &[], otherwise, |lowerer, choice, next| {
+                    lowerer.match_case(choice, words, next)
+                });
             }
             _ => return Some(()),
         };
@@ -120,7 +129,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
     }
 
     /// Goes on, with the pattern's names bound, if the value matches.
-    fn match_pattern(&mut self, pattern: &Pattern, words: Operands, is_case_known: bool, otherwise: &mut Join) -> Option<()> {
+    fn match_pattern(
+        &mut self,
+        pattern: &Pattern,
+        words: Operands,
+        is_case_known: bool,
+        otherwise: &mut Join,
+    ) -> Option<()> {
         match &pattern.kind {
             PatternKind::Bind(local) => self.set(*local, words),
             PatternKind::Either(choices) => {
@@ -131,7 +146,9 @@ impl<'a> FunctionLowerer<'_, 'a> {
                     other => matches!(other, PatternKind::Integer(_)),
                 };
                 if !(is_case_known && choices.iter().all(is_bare)) {
-                    self.any_choice(choices, &bound, otherwise, |lowerer, choice, next| lowerer.match_pattern(choice, words.clone(), false, next))?;
+                    self.any_choice(choices, &bound, otherwise, |lowerer, choice, next| {
+                        lowerer.match_pattern(choice, words.clone(), false, next)
+                    })?;
                 }
             }
             kind => {
@@ -140,7 +157,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
                 }
                 let PatternKind::Variant(variant, parts) = kind else { return Some(()) };
                 let ty = self.concrete(&pattern.ty);
-                for (part, position) in parts.iter().zip(0..).filter(|(part, _)| !matches!(part.kind, PatternKind::Any)) {
+                for (part, position) in parts.iter().zip(0..).filter(|(part, _)| !matches!(part.kind, PatternKind::Any))
+                {
                     let field = self.field(&ty, &words, *variant, position);
                     self.match_pattern(part, field, false, otherwise)?;
                 }

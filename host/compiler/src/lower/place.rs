@@ -75,14 +75,20 @@ impl<'a> FunctionLowerer<'_, 'a> {
     }
 
     fn indexed(&mut self, ty: &Ty, words: &[Operand], position: Operand) -> (Spot, Vec<Cell>) {
-        let Some(element) = ty.args().first() else { return ([words[0], self.code.prim(Prim::Add, &[words[1], position])], BYTE.into()) };
+        let Some(element) = ty.args().first() else {
+            return ([words[0], self.code.prim(Prim::Add, &[words[1], position])], BYTE.into());
+        };
         let (spot, record) = self.element(element, words[0], position);
         (spot, record.cells.clone())
     }
 
     pub fn place(&mut self, expr: &'a Expr) -> Option<Place> {
         let Some(base) = expr.base() else {
-            return if let ExprKind::Local(local) = expr.kind { Some(Place { local, steps: Vec::new() }) } else { None };
+            return if let ExprKind::Local(local) = expr.kind {
+                Some(Place { local, steps: Vec::new() })
+            } else {
+                None
+            };
         };
         let mut place = self.place(base)?;
         let step = match &expr.kind {
@@ -124,7 +130,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
     }
 
     /// A box must be unique already.
-    pub fn open_field(&mut self, ty: &Ty, whole: Operands, (variant, position): (u32, u32), levels: &mut Vec<Level>) -> Operands {
+    pub fn open_field(
+        &mut self,
+        ty: &Ty,
+        whole: Operands,
+        (variant, position): (u32, u32),
+        levels: &mut Vec<Level>,
+    ) -> Operands {
         if let Form::Flat(variants) = &self.layout(ty).form {
             let part = self.field(ty, &whole, variant, position);
             levels.push(Level::Flat { whole, places: variants[variant as usize][position as usize].to_vec() });
@@ -170,7 +182,11 @@ impl<'a> FunctionLowerer<'_, 'a> {
             }
             Level::Memory { whole, spot, cells, taken } => {
                 for ((cell, word), taken) in cells.iter().zip(part).zip(taken) {
-                    if word == taken { self.code.each_ref(Op::Forget, &[word]) } else { self.store(spot, &[*cell], &[word]) }
+                    if word == taken {
+                        self.code.each_ref(Op::Forget, &[word])
+                    } else {
+                        self.store(spot, &[*cell], &[word])
+                    }
                 }
                 whole
             }
@@ -190,11 +206,14 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let (mut place, words) = (self.place(target)?, self.expr(value)?);
         self.at(target.span);
         let map = self.cx.program.known.map;
-        let insertion = place.steps.pop_if(|(ty, step)| operator.is_none() && ty.is(map) && matches!(step, Step::Index(..)));
+        let insertion =
+            place.steps.pop_if(|(ty, step)| operator.is_none() && ty.is(map) && matches!(step, Step::Index(..)));
         let (old, opened) = self.open(place);
         let new = match (insertion, operator) {
             (Some((ty, Step::Index(key, _))), _) => self.method(&ty, "set", &[&old[..], &key, &words].concat()),
-            (_, Some(operator)) => self.operate(operator, [&self.concrete(&target.ty), &self.concrete(&value.ty)], &old, &words),
+            (_, Some(operator)) => {
+                self.operate(operator, [&self.concrete(&target.ty), &self.concrete(&value.ty)], &old, &words)
+            }
             _ => words,
         };
         self.close(opened, new);

@@ -59,10 +59,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
             Some(lowerer.text(json_name.or(named.map(|(_, name)| name.text.as_str())).unwrap_or_default()))
         };
         match name {
-            "variant_name" | "variant_json_name" => return text(self, written.map(|variant| (&variant.head, &variant.name))),
+            "variant_name" | "variant_json_name" => {
+                return text(self, written.map(|variant| (&variant.head, &variant.name)));
+            }
             "arity" => return number(written.map_or(ty.args().len(), |variant| variant.fields.len()) as u32),
             "new_variant" => {
-                let fields: Vec<Operands> = program.field_types(ty, variant).iter().map(|field| self.blank(field)).collect();
+                let fields: Vec<Operands> =
+                    program.field_types(ty, variant).iter().map(|field| self.blank(field)).collect();
                 return Some(self.construct(ty, variant, &fields));
             }
             _ => {}
@@ -70,9 +73,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let position = args[0][1].constant()? as u32;
         let default = data.and_then(|data| data.variants[variant as usize][position as usize].default);
         match name {
-            "field_name" | "field_json_name" => {
-                text(self, written.map(|variant| &variant.fields[position as usize]).map(|field| (&field.head, &field.name)))
-            }
+            "field_name" | "field_json_name" => text(
+                self,
+                written.map(|variant| &variant.fields[position as usize]).map(|field| (&field.head, &field.name)),
+            ),
             "field" => Some(self.field(ty, &args[1], variant, position)),
             "set_field" => {
                 let mut levels = Vec::new();

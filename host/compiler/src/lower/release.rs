@@ -40,7 +40,9 @@ impl Lowerer<'_> {
         while let Some(heap) = self.layouts.heaps.get(contents.len()).cloned().filter(|_| self.check_limits(origin)) {
             let records = match &heap {
                 Heap::Buffer(element) => vec![self.layouts.element(element)],
-                Heap::Boxed(ty) => (0..self.program.variant_count(ty)).map(|variant| self.layouts.boxed_record(ty, variant)).collect(),
+                Heap::Boxed(ty) => {
+                    (0..self.program.variant_count(ty)).map(|variant| self.layouts.boxed_record(ty, variant)).collect()
+                }
                 Heap::Closure(_) => {
                     let closures = self.closures.get(&HeapId(contents.len() as u32)).into_iter().flatten();
                     closures.map(|closure| Rc::new(self.closure_record(*closure))).collect()
@@ -53,23 +55,35 @@ impl Lowerer<'_> {
         }
         let held = |heap: usize| {
             let cells = contents[heap].records.iter().flat_map(|record| &record.cells);
-            cells.filter_map(|cell| if let Kind::Ref(held) = cell.word.kind { Some(held.index()) } else { None }).collect()
+            cells
+                .filter_map(|cell| if let Kind::Ref(held) = cell.word.kind { Some(held.index()) } else { None })
+                .collect()
         };
         let (heap_start, mut plain) = (Operand::u32(DATA_START + self.module.data.len() as u32), None);
         self.module.heaps = vec![Release::default(); contents.len()];
         for component in crate::graph::components(contents.len(), held) {
             let members: Vec<HeapId> = component.nodes.iter().map(|node| HeapId(*node as u32)).collect();
-            let counts = members.iter().scan(0, |next, heap| Some(std::mem::replace(next, *next + contents[heap.index()].records.len() as u32)));
-            let group = Group { firsts: members.iter().copied().zip(counts).collect(), contents: &contents, heap_start, free };
+            let counts = members.iter().scan(0, |next, heap| {
+                Some(std::mem::replace(next, *next + contents[heap.index()].records.len() as u32))
+            });
+            let group =
+                Group { firsts: members.iter().copied().zip(counts).collect(), contents: &contents, heap_start, free };
             let first = &contents[members[0].index()];
             let mut make = || {
                 let params = vec![Kind::I32; if members.len() > 1 { 2 } else { 1 }];
-                self.glue("release", (&params, &[]), origin, |lowerer, params| lowerer.release_body(&group, &members, params))
+                self.glue("release", (&params, &[]), origin, |lowerer, params| {
+                    lowerer.release_body(&group, &members, params)
+                })
             };
             // Buffers that hold no references are all freed alike.
-            let function = if first.is_buffer && !first.records[0].holds_references() { *plain.get_or_insert_with(make) } else { make() };
+            let function = if first.is_buffer && !first.records[0].holds_references() {
+                *plain.get_or_insert_with(make)
+            } else {
+                make()
+            };
             for (heap, selector) in members.iter().zip(0..) {
-                self.module.heaps[heap.index()] = Release { function, selector: (members.len() > 1).then_some(selector) };
+                self.module.heaps[heap.index()] =
+                    Release { function, selector: (members.len() > 1).then_some(selector) };
             }
         }
     }
@@ -86,8 +100,11 @@ impl FunctionLowerer<'_, '_> {
         self.code.jump(header, &list);
         let block = self.code.enter(header)[0];
         let done = self.code.branch(block);
-        let variants: Vec<(&Contents, &Rc<Record>)> =
-            members.iter().map(|heap| &group.contents[heap.index()]).flat_map(|of| of.records.iter().map(move |record| (of, record))).collect();
+        let variants: Vec<(&Contents, &Rc<Record>)> = members
+            .iter()
+            .map(|heap| &group.contents[heap.index()])
+            .flat_map(|of| of.records.iter().map(move |record| (of, record)))
+            .collect();
         // A variant with no values is static, so it is never in the list.
         let mut held = (0..).zip(&variants).filter(|(_, (of, record))| of.is_buffer || record.starts.len() > 1);
         let only = held.next().filter(|_| held.next().is_none()).map(|(position, _)| Operand::u32(position));
@@ -95,7 +112,8 @@ impl FunctionLowerer<'_, '_> {
         let joined = self.join_with(&[], [Kind::I32]);
         let list = self.cases(which, variants.len() as u32, joined, |lowerer, position| {
             let (of, record) = variants[position as usize];
-            (of.is_buffer || record.starts.len() > 1).then(|| smallvec![lowerer.free_block(group, of, record, block, rest)])
+            (of.is_buffer || record.starts.len() > 1)
+                .then(|| smallvec![lowerer.free_block(group, of, record, block, rest)])
         });
         if let Some(list) = list {
             self.code.jump(header, &list);
@@ -131,16 +149,29 @@ impl FunctionLowerer<'_, '_> {
         self.code.enter(done)[0]
     }
 
-    fn free_block(&mut self, group: &Group, of: &Contents, record: &Record, block: Operand, mut list: Operand) -> Operand {
+    fn free_block(
+        &mut self,
+        group: &Group,
+        of: &Contents,
+        record: &Record,
+        block: Operand,
+        mut list: Operand,
+    ) -> Operand {
         let mut size = Operand::u32(record.block_size());
         if of.is_buffer {
             if record.holds_references() {
                 let length = self.code.peek(block, LENGTH_OFFSET);
-                list = Builder::repeat(self, |lowerer| &mut lowerer.code, length, &[list], |lowerer, index, list| {
-                    let offset = lowerer.code.prim(Prim::Mul, &[index, Operand::u32(record.size)]);
-                    let element = lowerer.code.prim(Prim::Add, &[block, offset]);
-                    smallvec![lowerer.let_go_of_cells(group, &record.cells, element, list[0])]
-                })[0];
+                list = Builder::repeat(
+                    self,
+                    |lowerer| &mut lowerer.code,
+                    length,
+                    &[list],
+                    |lowerer, index, list| {
+                        let offset = lowerer.code.prim(Prim::Mul, &[index, Operand::u32(record.size)]);
+                        let element = lowerer.code.prim(Prim::Add, &[block, offset]);
+                        smallvec![lowerer.let_go_of_cells(group, &record.cells, element, list[0])]
+                    },
+                )[0];
             }
             let room = self.code.peek(block, if group.firsts.len() > 1 { MOVED_ROOM_OFFSET } else { TAG_OFFSET });
             size = self.code.prim(Prim::Add, &[room, Operand::u32(HEADER)]);
@@ -155,7 +186,8 @@ impl FunctionLowerer<'_, '_> {
         for cell in cells {
             match cell.word.kind {
                 Kind::Ref(heap) if group.firsts.contains_key(&heap) => {
-                    let held = self.code.push(Op::Load(Width::Whole, cell.offset), &[Operand::NULL, address], &[Kind::I32])[0];
+                    let held =
+                        self.code.push(Op::Load(Width::Whole, cell.offset), &[Operand::NULL, address], &[Kind::I32])[0];
                     list = self.let_go_of(group, heap, held, list);
                 }
                 // Moved out and never used, so it is released like any other value.

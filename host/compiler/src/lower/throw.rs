@@ -84,22 +84,36 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let types: Vec<Ty> = catches.iter().map(|catch| self.concrete(&catch.pattern.ty)).collect();
         let layout = self.layout_of(&expr.ty);
         let done = self.join(expr.span, layout.kinds());
-        self.catching(Span { end: body.span.end, ..expr.span }, &types, done, |lowerer| lowerer.expr(body), |lowerer, position, value| {
-            lowerer.bind(&catches[position].pattern, value)?;
-            lowerer.lower_expr(&catches[position].value, is_tail)
-        })
+        self.catching(
+            Span { end: body.span.end, ..expr.span },
+            &types,
+            done,
+            |lowerer| lowerer.expr(body),
+            |lowerer, position, value| {
+                lowerer.bind(&catches[position].pattern, value)?;
+                lowerer.lower_expr(&catches[position].value, is_tail)
+            },
+        )
     }
 
     pub fn pass_fault(&mut self, call: &'a Expr) -> Flow {
         let layout = self.layout_of(&call.ty);
         let done = self.join(call.span, layout.kinds());
-        if !self.cx.has_wired_externs && matches!(call.kind, crate::check::tree::ExprKind::Call(id, ..) if self.cx.is_extern(id)) {
+        if !self.cx.has_wired_externs
+            && matches!(call.kind, crate::check::tree::ExprKind::Call(id, ..) if self.cx.is_extern(id))
+        {
             return self.expr(call);
         }
-        self.catching(call.span, &[self.cx.program.known.fault()], done, |lowerer| lowerer.expr(call), |lowerer, _, _| {
-            lowerer.library("module", "pass_on_fault", &[], &[]);
-            None
-        })
+        self.catching(
+            call.span,
+            &[self.cx.program.known.fault()],
+            done,
+            |lowerer| lowerer.expr(call),
+            |lowerer, _, _| {
+                lowerer.library("module", "pass_on_fault", &[], &[]);
+                None
+            },
+        )
     }
 
     /// The text for a throw that nothing caught.

@@ -77,7 +77,10 @@ impl FunctionLowerer<'_, '_> {
             // A variant with no values has one address, which saves a load.
             let variants = &self.cx.program.data(id).variants;
             let other = (variants.len() == 2).then(|| (1 - variant, Prim::Ne));
-            let bare = [Some((variant, Prim::Eq)), other].into_iter().flatten().find(|(at, _)| variants[*at as usize].is_empty());
+            let bare = [Some((variant, Prim::Eq)), other]
+                .into_iter()
+                .flatten()
+                .find(|(at, _)| variants[*at as usize].is_empty());
             if let Some((bare, compare)) = bare {
                 let address = self.cx.bare(bare);
                 return self.code.prim(compare, &[words[0], address]);
@@ -89,7 +92,9 @@ impl FunctionLowerer<'_, '_> {
 
     pub fn field(&mut self, ty: &Ty, words: &[Operand], variant: u32, position: u32) -> Operands {
         match &self.layout(ty).form {
-            Form::Flat(variants) => variants[variant as usize][position as usize].iter().map(|at| words[*at as usize]).collect(),
+            Form::Flat(variants) => {
+                variants[variant as usize][position as usize].iter().map(|at| words[*at as usize]).collect()
+            }
             _ => {
                 let record = self.cx.layouts.boxed_record(ty, variant);
                 self.load([words[0]; 2], record.field(position))
@@ -98,23 +103,30 @@ impl FunctionLowerer<'_, '_> {
     }
 
     pub fn fields(&mut self, ty: &Ty, words: &[Operand], variant: u32) -> Vec<Operands> {
-        let count = ty.data_id().map_or(ty.args().len(), |id| self.cx.program.data(id).variants[variant as usize].len());
+        let count =
+            ty.data_id().map_or(ty.args().len(), |id| self.cx.program.data(id).variants[variant as usize].len());
         (0..count as u32).map(|position| self.field(ty, words, variant, position)).collect()
     }
 
     /// The position and the type of a field of one of the library's structs.
     pub fn named_field(&self, ty: &Ty, name: &str) -> (u32, Ty) {
-        let position = ty.data_id().and_then(|id| self.cx.program.data(id).positions.get(name).copied()).unwrap_or_default();
+        let position =
+            ty.data_id().and_then(|id| self.cx.program.data(id).positions.get(name).copied()).unwrap_or_default();
         (position, self.cx.program.field_type(ty, 0, position))
     }
 
     pub fn load(&mut self, spot: Spot, cells: &[Cell]) -> Operands {
-        cells.iter().map(|cell| self.code.push(Op::Load(cell.word.width, cell.offset), &spot, &[cell.word.kind])[0]).collect()
+        cells
+            .iter()
+            .map(|cell| self.code.push(Op::Load(cell.word.width, cell.offset), &spot, &[cell.word.kind])[0])
+            .collect()
     }
 
     /// Moves the words out of their cells.
     pub fn take(&mut self, spot: Spot, cells: &[Cell]) -> Operands {
-        let op = |cell: &Cell| if cell.word.kind.is_ref() { Op::Take(cell.offset) } else { Op::Load(cell.word.width, cell.offset) };
+        let op = |cell: &Cell| {
+            if cell.word.kind.is_ref() { Op::Take(cell.offset) } else { Op::Load(cell.word.width, cell.offset) }
+        };
         cells.iter().map(|cell| self.code.push(op(cell), &spot, &[cell.word.kind])[0]).collect()
     }
 

@@ -11,11 +11,21 @@ pub(super) fn remove_dead(function: &mut Function) {
     for block in &function.blocks {
         for instruction in &block.instructions {
             let args = instruction.args.iter().filter_map(|arg| arg.value());
-            if is_optional(instruction) { needs.extend(args.map(|arg| (instruction.results[0].index(), arg))) } else { needed.extend(args) }
+            if is_optional(instruction) {
+                needs.extend(args.map(|arg| (instruction.results[0].index(), arg)))
+            } else {
+                needed.extend(args)
+            }
         }
         match &block.exit {
             Exit::Jump(target, args) => {
-                needs.extend(function.blocks[target.index()].params.iter().zip(args).filter_map(|(param, arg)| Some((param.index(), arg.value()?))));
+                needs.extend(
+                    function.blocks[target.index()]
+                        .params
+                        .iter()
+                        .zip(args)
+                        .filter_map(|(param, arg)| Some((param.index(), arg.value()?))),
+                );
             }
             exit => needed.extend(exit.args().iter().filter_map(|arg| arg.value())),
         }
@@ -43,13 +53,19 @@ pub(super) fn remove_dead(function: &mut Function) {
 /// A reference that is moved out and then only forgotten was never needed: the `Forget` follows on every path that does
 /// not trap. One with no use at all is being released.
 fn remove_unused_takes(function: &mut Function) {
-    let forgotten = |instruction: &Instruction| instruction.args.first().and_then(|arg| arg.value()).filter(|_| instruction.op == Op::Forget);
-    let taken = |instruction: &Instruction| instruction.results.first().copied().filter(|_| matches!(instruction.op, Op::Take(_)));
+    let forgotten = |instruction: &Instruction| {
+        instruction.args.first().and_then(|arg| arg.value()).filter(|_| instruction.op == Op::Forget)
+    };
+    let taken = |instruction: &Instruction| {
+        instruction.results.first().copied().filter(|_| matches!(instruction.op, Op::Take(_)))
+    };
     if !function.instructions().any(|instruction| forgotten(instruction).is_some()) {
         return;
     }
     let (uses, mut marks) = (function.use_counts(), vec![0u8; function.values.len()]);
-    let touched = |instruction: &Instruction| forgotten(instruction).or(taken(instruction)).filter(|value| uses[value.index()] == 1);
+    let touched = |instruction: &Instruction| {
+        forgotten(instruction).or(taken(instruction)).filter(|value| uses[value.index()] == 1)
+    };
     function.instructions().filter_map(touched).for_each(|value| marks[value.index()] += 1);
     for block in &mut function.blocks {
         block.instructions.retain(|instruction| touched(instruction).is_none_or(|value| marks[value.index()] < 2));

@@ -26,7 +26,12 @@ pub(super) struct Inliner {
 impl Inliner {
     pub fn new(module: &Module, groups: &[Component]) -> Inliner {
         let count = module.functions.len();
-        let mut inliner = Inliner { calls: vec![0; count], sizes: vec![None; count], is_finished: vec![true; count], is_recursive: vec![false; count] };
+        let mut inliner = Inliner {
+            calls: vec![0; count],
+            sizes: vec![None; count],
+            is_finished: vec![true; count],
+            is_recursive: vec![false; count],
+        };
         for (group, &id) in groups.iter().flat_map(|group| group.nodes.iter().map(move |id| (group, id))) {
             (inliner.is_finished[id], inliner.is_recursive[id]) = (false, group.is_cycle);
             module.functions[id].callees().for_each(|callee| inliner.calls[callee.index()] += 1);
@@ -41,7 +46,9 @@ impl Inliner {
 
     fn size(&mut self, id: FuncId, callee: &Function) -> Option<usize> {
         if self.sizes[id.index()].is_none() && self.is_finished[id.index()] {
-            let can_inline = callee.foreign.is_none() && callee.inlining != Inlining::Cold && callee.callees().all(|other| other != id);
+            let can_inline = callee.foreign.is_none()
+                && callee.inlining != Inlining::Cold
+                && callee.callees().all(|other| other != id);
             self.sizes[id.index()] = Some(if can_inline { callee.size() } else { usize::MAX });
         }
         self.sizes[id.index()].filter(|size| *size != usize::MAX)
@@ -49,13 +56,15 @@ impl Inliner {
 
     /// Says whether it inlined anything. `function` has been taken out of the module.
     pub fn inline_into(&mut self, function: &mut Function, id: FuncId, module: &mut Module) -> bool {
-        let is_cold = |op: Op| matches!(op, Op::Call(callee) if module.functions[callee.index()].inlining == Inlining::Cold);
+        let is_cold =
+            |op: Op| matches!(op, Op::Call(callee) if module.functions[callee.index()].inlining == Inlining::Cold);
         for block in &mut function.blocks[1..] {
             block.is_cold |= block.instructions.iter().any(|instruction| is_cold(instruction.op));
         }
         let flow = Flow::new(function);
         let (cold, loops, mut size) = (flow.cold(function), flow.loops(), function.size());
-        let original = (size <= INTO_ITSELF && !function.is_deep && function.callees().any(|callee| callee == id)).then(|| function.clone());
+        let original = (size <= INTO_ITSELF && !function.is_deep && function.callees().any(|callee| callee == id))
+            .then(|| function.clone());
         let mut changed = false;
         for block in 0..cold.len() {
             let repeats = loops.innermost[block].is_some() || self.is_recursive[id.index()];
@@ -64,7 +73,10 @@ impl Inliner {
                 let Op::Call(callee_id) = function.blocks[block].instructions[position].op else { continue };
                 let (callee, callee_size) = match &original {
                     Some(original) if callee_id == id && !cold[block] => (original, Some(0)),
-                    _ => (&module.functions[callee_id.index()], self.size(callee_id, &module.functions[callee_id.index()])),
+                    _ => (
+                        &module.functions[callee_id.index()],
+                        self.size(callee_id, &module.functions[callee_id.index()]),
+                    ),
                 };
                 let most = match callee.inlining {
                     _ if size > LARGE_CALLER => TINY,

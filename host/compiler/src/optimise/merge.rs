@@ -38,13 +38,23 @@ pub(super) fn merge_blocks(function: &mut Function) -> bool {
 fn skip_empty_blocks(function: &mut Function) -> bool {
     let uses = function.use_counts();
     let only_passes_on = |block: &Block| {
-        let is_own = |param: &crate::ir::ValueId| block.exit.args().iter().filter(|arg| arg.value() == Some(*param)).count() == uses[param.index()] as usize;
-        block.instructions.is_empty() && block.params.len() <= 32 && matches!(block.exit, Exit::Jump(..) | Exit::Return(_)) && block.params.iter().all(is_own)
+        let is_own = |param: &crate::ir::ValueId| {
+            block.exit.args().iter().filter(|arg| arg.value() == Some(*param)).count() == uses[param.index()] as usize
+        };
+        block.instructions.is_empty()
+            && block.params.len() <= 32
+            && matches!(block.exit, Exit::Jump(..) | Exit::Return(_))
+            && block.params.iter().all(is_own)
     };
     let mut is_skipped: Vec<bool> = function.blocks.iter().map(only_passes_on).collect();
     // A loop keeps its header.
     for (from, block) in function.blocks.iter().enumerate() {
-        block.exit.targets().iter().filter(|target| target.index() <= from).for_each(|target| is_skipped[target.index()] = false);
+        block
+            .exit
+            .targets()
+            .iter()
+            .filter(|target| target.index() <= from)
+            .for_each(|target| is_skipped[target.index()] = false);
     }
     let mut changed = false;
     for block in (0..function.blocks.len()).rev() {
@@ -53,7 +63,8 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
             let Block { params, exit, is_cold, .. } = &function.blocks[target.index()];
             let (mut exit, is_cold) = (exit.clone(), *is_cold);
             for arg in exit.args_mut() {
-                *arg = params.iter().position(|param| arg.value() == Some(*param)).map_or(*arg, |position| args[position]);
+                *arg =
+                    params.iter().position(|param| arg.value() == Some(*param)).map_or(*arg, |position| args[position]);
             }
             changed |= matches!(exit, Exit::Jump(..)) && !args.is_empty();
             function.blocks[block].exit = exit;
@@ -66,7 +77,9 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
 /// Turns a branch into a jump, if one side only traps or cannot happen.
 fn drop_branch(function: &mut Function, block: usize) -> bool {
     let Exit::Branch(mut condition, targets) = function.blocks[block].exit else { return false };
-    let bare = |target: BlockId| Some(&function.blocks[target.index()]).filter(|block| block.instructions.is_empty()).map(|block| &block.exit);
+    let bare = |target: BlockId| {
+        Some(&function.blocks[target.index()]).filter(|block| block.instructions.is_empty()).map(|block| &block.exit)
+    };
     let (kept, trap) = match targets.map(bare) {
         [Some(Exit::Unreachable), _] => (1, None),
         [_, Some(Exit::Unreachable)] => (0, None),
@@ -77,7 +90,12 @@ fn drop_branch(function: &mut Function, block: usize) -> bool {
     if let Some((cause, site)) = trap {
         if kept == 0 {
             let opposite = function.add_value(Kind::I32);
-            function.blocks[block].instructions.push(Instruction::new(Op::Prim(Prim::Eq), &[condition, Operand::u32(0)], &[opposite], site));
+            function.blocks[block].instructions.push(Instruction::new(
+                Op::Prim(Prim::Eq),
+                &[condition, Operand::u32(0)],
+                &[opposite],
+                site,
+            ));
             condition = Operand::Value(opposite);
         }
         function.blocks[block].instructions.push(Instruction::new(Op::Guard(cause), &[condition], &[], site));

@@ -27,11 +27,16 @@ pub(super) fn simplify(function: &mut Function) -> bool {
         }
     }
     // What comes round a loop was not yet known at its header. Inner loops go first.
-    let headers: Vec<BlockId> = (0..function.blocks.len() as u32).rev().map(BlockId).filter(|block| pass.flow.is_loop_header(*block)).collect();
+    let headers: Vec<BlockId> =
+        (0..function.blocks.len() as u32).rev().map(BlockId).filter(|block| pass.flow.is_loop_header(*block)).collect();
     for header in headers {
         pass.changed |= pass.is_reached[header.index()] && pass.same_params(function, header);
     }
-    function.blocks.iter_mut().flat_map(|block| block.operands_mut()).for_each(|operand| *operand = pass.resolve(*operand));
+    function
+        .blocks
+        .iter_mut()
+        .flat_map(|block| block.operands_mut())
+        .for_each(|operand| *operand = pass.resolve(*operand));
     pass.changed
 }
 
@@ -71,7 +76,12 @@ impl Simplifier {
     fn same_params(&mut self, function: &Function, block: BlockId) -> bool {
         let mut found = false;
         for (position, &param) in function.blocks[block.index()].params.iter().enumerate() {
-            let exits = self.flow.predecessors.of(block.index()).iter().filter(|from| **from >= block || self.is_reached[from.index()]);
+            let exits = self
+                .flow
+                .predecessors
+                .of(block.index())
+                .iter()
+                .filter(|from| **from >= block || self.is_reached[from.index()]);
             let given = exits.filter_map(|from| function.blocks[from.index()].exit.args().get(position));
             let mut others = given.map(|arg| self.resolve(*arg)).filter(|arg| *arg != Operand::Value(param));
             let only = others.next().filter(|first| others.all(|other| other == *first));
@@ -103,7 +113,12 @@ impl Simplifier {
             return true;
         }
         let (result, key) = (instruction.results[0], (instruction.op, instruction.args.clone()));
-        let earlier = || self.computed.get(&key).filter(|(home, _)| self.flow.dominates(*home, block)).map(|(_, value)| Operand::Value(*value));
+        let earlier = || {
+            self.computed
+                .get(&key)
+                .filter(|(home, _)| self.flow.dominates(*home, block))
+                .map(|(_, value)| Operand::Value(*value))
+        };
         if let Some(same) = same.or_else(earlier) {
             self.replaced[result.index()] = Some(same);
             return false;
@@ -129,17 +144,22 @@ impl Simplifier {
             _ => None,
         };
         let (new_prim, new_args) = match (*prim, inner, args.get(1).and_then(|arg| arg.constant())) {
-            (Prim::ConvertS(Num::I32) | Prim::ConvertU(Num::I32), Some(Prim::ConvertS(_) | Prim::ConvertU(_)), _) if inner_num == Some(Num::I32) && num == Num::I64 => {
+            (Prim::ConvertS(Num::I32) | Prim::ConvertU(Num::I32), Some(Prim::ConvertS(_) | Prim::ConvertU(_)), _)
+                if inner_num == Some(Num::I32) && num == Num::I64 =>
+            {
                 return inner_args.map(|args| args[0]);
             }
-            (Prim::Ne, Some(inner), Some(0)) | (Prim::Eq, Some(inner), Some(1)) if inner.compares() => return Some(args[0]),
+            (Prim::Ne, Some(inner), Some(0)) | (Prim::Eq, Some(inner), Some(1)) if inner.compares() => {
+                return Some(args[0]);
+            }
             (Prim::Eq, Some(inner), Some(0)) if inner_num.is_some_and(|num| !num.is_float()) => {
                 let ((opposite, swaps), inner_args) = (inner.opposite()?, inner_args?);
                 (opposite, [inner_args[usize::from(swaps)], inner_args[usize::from(!swaps)]])
             }
             // `a + 1 - 1`, as inlining leaves it.
             (Prim::Add | Prim::Sub, Some(Prim::Add), Some(outer)) if !num.is_float() => {
-                let (inner_args, outer) = (inner_args?, if *prim == Prim::Add { i128::from(outer) } else { -i128::from(outer) });
+                let (inner_args, outer) =
+                    (inner_args?, if *prim == Prim::Add { i128::from(outer) } else { -i128::from(outer) });
                 (Prim::Add, [inner_args[0], num.of(i128::from(inner_args[1].constant()?) + outer)])
             }
             // Lengths are `u32`s that were widened to be `int`s.
@@ -159,11 +179,14 @@ impl Simplifier {
 
     /// Whether a condition holds in that block, if that is known.
     fn truth(&self, condition: Operand, block: BlockId) -> Option<bool> {
-        let fact = |value: ValueId| self.facts[value.index()].filter(|(from, _)| self.flow.dominates(*from, block)).map(|(_, holds)| holds);
+        let fact = |value: ValueId| {
+            self.facts[value.index()].filter(|(from, _)| self.flow.dominates(*from, block)).map(|(_, holds)| holds)
+        };
         let Operand::Value(value) = condition else { return Some(condition.constant() != Some(0)) };
         fact(value).or_else(|| {
             let (prim, args) = self.definition(condition)?;
-            let (opposite, swaps) = prim.opposite().filter(|(_, swaps)| !swaps || matches!(prim, Prim::LtU | Prim::LeU))?;
+            let (opposite, swaps) =
+                prim.opposite().filter(|(_, swaps)| !swaps || matches!(prim, Prim::LtU | Prim::LeU))?;
             let key = (Op::Prim(opposite), [args[usize::from(swaps)], args[usize::from(!swaps)]][..].into());
             fact(self.computed.get(&key)?.1).map(|holds| !holds)
         })

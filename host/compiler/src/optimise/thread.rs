@@ -23,8 +23,11 @@ pub(super) fn thread_jumps(function: &mut Function) -> bool {
     }
     let (flow, count) = (Flow::new(function), function.blocks.len());
     let ids = || (0..count as u32).map(BlockId);
-    let children = Lists::new(count, &ids().skip(1).map(|block| (flow.parents[block.index()].index(), block)).collect::<Vec<_>>());
-    let used_in = |block: BlockId| function.blocks[block.index()].operands().filter_map(move |operand| Some((operand.value()?.index(), block)));
+    let children =
+        Lists::new(count, &ids().skip(1).map(|block| (flow.parents[block.index()].index(), block)).collect::<Vec<_>>());
+    let used_in = |block: BlockId| {
+        function.blocks[block.index()].operands().filter_map(move |operand| Some((operand.value()?.index(), block)))
+    };
     let users = Lists::new(function.values.len(), &ids().flat_map(used_in).collect::<Vec<_>>());
     // The tables above do not know the parameters that a block gains here, so it waits for the next round.
     let (mut is_stale, mut changed) = (vec![false; count], false);
@@ -32,7 +35,11 @@ pub(super) fn thread_jumps(function: &mut Function) -> bool {
         if is_stale[block.index()] || !is_candidate(&function.blocks[block.index()]) || flow.is_loop_header(block) {
             continue;
         }
-        let known = flow.predecessors.of(block.index()).iter().filter_map(|&from| Some((from, known_target(function, from, block)?)));
+        let known = flow
+            .predecessors
+            .of(block.index())
+            .iter()
+            .filter_map(|&from| Some((from, known_target(function, from, block)?)));
         let (known, followers): (Vec<_>, _) = (known.collect(), children.of(block.index()));
         let escapes = |value: &ValueId| users.of(value.index()).iter().any(|user| *user != block);
         let escaping: Vec<ValueId> = function.blocks[block.index()].definitions().filter(escapes).collect();
@@ -54,8 +61,11 @@ pub(super) fn thread_jumps(function: &mut Function) -> bool {
 /// Where a block goes when it is entered from that one.
 fn known_target(function: &Function, from: BlockId, block: BlockId) -> Option<BlockId> {
     let (args, code) = (function.blocks[from.index()].exit.args(), &function.blocks[block.index()]);
-    let mut known: Vec<(ValueId, Operand)> = code.params.iter().copied().zip(args.iter().copied()).filter(|(_, arg)| arg.constant().is_some()).collect();
-    let look_up = |known: &[(ValueId, Operand)], operand: Operand| known.iter().find(|(value, _)| operand.value() == Some(*value)).map_or(operand, |found| found.1);
+    let mut known: Vec<(ValueId, Operand)> =
+        code.params.iter().copied().zip(args.iter().copied()).filter(|(_, arg)| arg.constant().is_some()).collect();
+    let look_up = |known: &[(ValueId, Operand)], operand: Operand| {
+        known.iter().find(|(value, _)| operand.value() == Some(*value)).map_or(operand, |found| found.1)
+    };
     for instruction in &code.instructions {
         let mut args: Vec<Operand> = instruction.args.iter().map(|arg| look_up(&known, *arg)).collect();
         let folded = match instruction.op {
@@ -63,20 +73,29 @@ fn known_target(function: &Function, from: BlockId, block: BlockId) -> Option<Bl
             Op::Address => Some(args[0]),
             _ => None,
         };
-        known.extend(folded.filter(|folded| folded.constant().is_some()).map(|folded| (instruction.results[0], folded)));
+        known
+            .extend(folded.filter(|folded| folded.constant().is_some()).map(|folded| (instruction.results[0], folded)));
     }
     code.exit.target_for(look_up(&known, code.exit.args()[0]).constant()?)
 }
 
 /// Gives each block that `block` immediately dominates its own parameter for each escaping value, so that it no longer
 /// matters which copy of `block` ran. The edges from `block` itself are left to the caller.
-fn pass_as_params(function: &mut Function, flow: &Flow, users: &Lists<BlockId>, block: BlockId, followers: &[BlockId], escaping: &[ValueId]) {
+fn pass_as_params(
+    function: &mut Function,
+    flow: &Flow,
+    users: &Lists<BlockId>,
+    block: BlockId,
+    followers: &[BlockId],
+    escaping: &[ValueId],
+) {
     if escaping.is_empty() {
         return;
     }
     let mut copy = |value: &ValueId| function.add_value(function.values[value.index()]);
     let copies: Vec<Vec<ValueId>> = followers.iter().map(|_| escaping.iter().map(&mut copy).collect()).collect();
-    let copies_in = |user: BlockId| followers.iter().position(|follower| flow.dominates(*follower, user)).map(|at| &copies[at]);
+    let copies_in =
+        |user: BlockId| followers.iter().position(|follower| flow.dominates(*follower, user)).map(|at| &copies[at]);
     for (position, value) in escaping.iter().enumerate() {
         let mut users = users.of(value.index()).to_vec();
         users.dedup();
@@ -105,11 +124,14 @@ fn copy_block(function: &mut Function, block: BlockId, target: BlockId, escaping
         exit: Exit::Jump(target, escaping.iter().copied().map(Operand::Value).collect()),
     };
     let mut renamed = HashMap::default();
-    for value in copy.params.iter_mut().chain(copy.instructions.iter_mut().flat_map(|instruction| &mut instruction.results)) {
+    for value in
+        copy.params.iter_mut().chain(copy.instructions.iter_mut().flat_map(|instruction| &mut instruction.results))
+    {
         *value = *renamed.entry(*value).or_insert(function.add_value(function.values[value.index()]));
     }
     for operand in copy.operands_mut() {
-        *operand = operand.value().and_then(|value| renamed.get(&value)).map_or(*operand, |value| Operand::Value(*value));
+        *operand =
+            operand.value().and_then(|value| renamed.get(&value)).map_or(*operand, |value| Operand::Value(*value));
     }
     function.add_block(copy)
 }

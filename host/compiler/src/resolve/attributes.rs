@@ -5,8 +5,19 @@ use heck::{ToShoutySnakeCase, ToSnakeCase, ToUpperCamelCase};
 use crate::diagnostic::{Code, Problem};
 use crate::syntax::ast::{Head, Name};
 
-const LIBRARY_ONLY: &[&str] =
-    &["intrinsic", "builtin", "import", "inline", "cold", "unchecked", "caller", "stepped", "opaque", "flat", "structural"];
+const LIBRARY_ONLY: &[&str] = &[
+    "intrinsic",
+    "builtin",
+    "import",
+    "inline",
+    "cold",
+    "unchecked",
+    "caller",
+    "stepped",
+    "opaque",
+    "flat",
+    "structural",
+];
 
 /// Checks the attributes in a user's file. `takes_json` holds for a field or a variant.
 pub(super) fn check(head: &Head, takes_json: bool, problems: &mut Vec<Problem>) {
@@ -36,15 +47,22 @@ pub(crate) fn misspelled(name: &Name, spelling: Spelling) -> Option<Problem> {
     let (text, is_action) = (name.text.trim_end_matches('!'), name.is_action());
     let (fits, rule, mended) = match spelling {
         _ if text == "_" => return None,
-        Spelling::Value | Spelling::Function if name.is_capital() => (false, "values and functions are `snake_case`", text.to_snake_case()),
+        Spelling::Value | Spelling::Function if name.is_capital() => {
+            (false, "values and functions are `snake_case`", text.to_snake_case())
+        }
         Spelling::Value => (!is_action, "only a function's name may end in `!`", text.to_owned()),
         Spelling::Function => return None,
-        Spelling::Type => (name.is_capital() && !is_action, "types and variants are `CamelCase`", text.to_upper_camel_case()),
+        Spelling::Type => {
+            (name.is_capital() && !is_action, "types and variants are `CamelCase`", text.to_upper_camel_case())
+        }
         Spelling::Constant => {
             let fits = !is_action && !text.contains(|c: char| c.is_ascii_lowercase());
             (fits, "constants are `UPPER_CASE`", text.to_shouty_snake_case())
         }
     };
     let bang = if is_action && matches!(spelling, Spelling::Function) { "!" } else { "" };
-    (!fits).then(|| Problem::new(Code::Naming, name.span, format!("`{}` is misspelled: {rule}", name.text)).help(format!("call it `{mended}{bang}`")))
+    (!fits).then(|| {
+        Problem::new(Code::Naming, name.span, format!("`{}` is misspelled: {rule}", name.text))
+            .help(format!("call it `{mended}{bang}`"))
+    })
 }

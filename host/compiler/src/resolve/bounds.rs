@@ -14,7 +14,11 @@ pub(crate) struct Required {
 
 impl Holds {
     fn union(self, other: Holds) -> Holds {
-        Holds { function: self.function || other.function, float: self.float || other.float, map: self.map || other.map }
+        Holds {
+            function: self.function || other.function,
+            float: self.float || other.float,
+            map: self.map || other.map,
+        }
     }
 }
 
@@ -73,15 +77,16 @@ impl Program {
         let problem = |message: String| Problem::new(Code::Bound, *span, message);
         Some(match (self.structural_gap(ty, *bound), ty) {
             (Some(gap), _) if def.kind == TraitKind::Structural => problem(format!("`{shown}` {gap}")),
-            (_, Ty::Param(_)) => {
-                problem(format!("`{shown}` may not implement `{name}`")).help(format!("add the bound: `<{shown}: {name}>`"))
-            }
+            (_, Ty::Param(_)) => problem(format!("`{shown}` may not implement `{name}`"))
+                .help(format!("add the bound: `<{shown}: {name}>`")),
             _ if *bound == self.known.interface => problem(format!("`{shown}` is not a module interface")),
             _ if def.kind == TraitKind::Builtin => {
                 let article = if *bound == self.known.integer { "an" } else { "a" };
                 problem(format!("`{shown}` is not {article} {}", name.to_lowercase()))
             }
-            _ => problem(format!("`{shown}` does not implement `{name}`")).help(format!("add `impl {name} for {shown}`")),
+            _ => {
+                problem(format!("`{shown}` does not implement `{name}`")).help(format!("add `impl {name} for {shown}`"))
+            }
         })
     }
 

@@ -44,7 +44,9 @@ pub(super) fn declare(program: &mut Program, doctests: Vec<Arc<ast::Function>>, 
     for (required, generics) in &declarer.required {
         declarer.problems.extend(required.iter().filter_map(|required| declarer.program.unmet(required, generics)));
     }
-    for id in traits.filter(|id| matches!(declarer.program.trait_def(*id).kind, TraitKind::Interface | TraitKind::Extern)) {
+    for id in
+        traits.filter(|id| matches!(declarer.program.trait_def(*id).kind, TraitKind::Interface | TraitKind::Extern))
+    {
         declarer.problems.extend(declarer.program.interface(id).err().into_iter().flatten());
     }
 }
@@ -94,7 +96,9 @@ impl Declarer<'_> {
     fn name(&mut self, name: &Name, item: Item) {
         let module = self.program.modules.get_mut(self.module.0);
         let is_global = module.is_library && (module.name == "prelude" || !matches!(item, Item::Function(_)));
-        if module.scope.items.contains_key(&name.text) || is_global && self.program.global.items.insert(name.text.clone(), item).is_some() {
+        if module.scope.items.contains_key(&name.text)
+            || is_global && self.program.global.items.insert(name.text.clone(), item).is_some()
+        {
             return self.duplicate(name);
         }
         module.scope.items.insert(name.text.clone(), item);
@@ -113,7 +117,13 @@ impl Declarer<'_> {
                     _ => TraitKind::Interface,
                 };
                 self.check_head(&ast.head, &ast.name, Spelling::Type, false);
-                let def = Trait { ast: ast.clone(), module: self.module, kind, methods: Vec::new(), by_name: HashMap::default() };
+                let def = Trait {
+                    ast: ast.clone(),
+                    module: self.module,
+                    kind,
+                    methods: Vec::new(),
+                    by_name: HashMap::default(),
+                };
                 let id = self.program.add_trait(def);
                 self.name(&ast.name, Item::Trait(id));
             }
@@ -138,7 +148,11 @@ impl Declarer<'_> {
             if positions.insert(name.text.clone(), position as u32).is_some() {
                 self.duplicate(name);
             } else if !json_names.insert(json_name) {
-                self.problems.push(Problem::new(Code::Duplicate, name.span, format!("the JSON name {json_name:?} is used twice")));
+                self.problems.push(Problem::new(
+                    Code::Duplicate,
+                    name.span,
+                    format!("the JSON name {json_name:?} is used twice"),
+                ));
             }
             if !ast.is_struct {
                 let module = self.program.modules.get_mut(self.module.0);
@@ -153,7 +167,14 @@ impl Declarer<'_> {
             self.problems.push(problem.help("give it one, or make it a `struct`"));
         }
         let (module, holds) = (self.module, Holds::default());
-        self.program.add_data(Data { ast: ast.clone(), module, generics: Vec::new(), variants: Vec::new(), positions, holds });
+        self.program.add_data(Data {
+            ast: ast.clone(),
+            module,
+            generics: Vec::new(),
+            variants: Vec::new(),
+            positions,
+            holds,
+        });
         self.name(&ast.name, Item::Data(id));
     }
 
@@ -170,7 +191,8 @@ impl Declarer<'_> {
         self.module = data.module;
         let mut field = |field: &ast::Field| {
             let ty = self.read(&generics, None, |reader| reader.ty(&field.ty));
-            let default = field.default.as_ref().map(|value| self.value(value, Role::FieldDefault, generics.clone(), ty.clone()));
+            let default =
+                field.default.as_ref().map(|value| self.value(value, Role::FieldDefault, generics.clone(), ty.clone()));
             Field { ty, default }
         };
         let variants = ast.variants.iter().map(|variant| variant.fields.iter().map(&mut field).collect()).collect();
@@ -237,10 +259,12 @@ impl Declarer<'_> {
 
     fn check_main(&mut self, id: FunctionId) {
         let main = self.program.function(id);
-        let is_plain = main.params.is_empty() && main.generics.is_empty() && (main.result.is_unit() || main.result == Ty::Never);
+        let is_plain =
+            main.params.is_empty() && main.generics.is_empty() && (main.result.is_unit() || main.result == Ty::Never);
         if main.name() == "main!" && self.module == self.program.entry && !is_plain && !main.ast.bad_signature {
             let problem = Problem::new(Code::Arguments, main.ast.signature, "`main!` takes nothing and gives nothing");
-            self.problems.push(problem.help("read arguments with `sys.args!()`, and set the status with `sys.exit!(code)`"));
+            self.problems
+                .push(problem.help("read arguments with `sys.args!()`, and set the status with `sys.exit!(code)`"));
         }
     }
 }

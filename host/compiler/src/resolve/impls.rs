@@ -23,9 +23,12 @@ impl Declarer<'_> {
         for method in &ast.methods {
             let function = self.function(method, Role::Method(id), owner.clone());
             let rivals = self.program.methods.get(&(key, method.name.text.clone())).into_iter().flatten();
-            let mut inherent = rivals.filter(|rival| matches!(self.program.function(rival.function).role, Role::Method(_)));
-            let clashes = of_trait.is_none() && inherent.any(|rival| rival.through.is_some_and(|rival| self.overlap(id, rival)));
-            if self.program.impls.get_mut(id.0).methods.insert(method.name.text.clone(), function).is_some() || clashes {
+            let mut inherent =
+                rivals.filter(|rival| matches!(self.program.function(rival.function).role, Role::Method(_)));
+            let clashes =
+                of_trait.is_none() && inherent.any(|rival| rival.through.is_some_and(|rival| self.overlap(id, rival)));
+            if self.program.impls.get_mut(id.0).methods.insert(method.name.text.clone(), function).is_some() || clashes
+            {
                 self.duplicate(&method.name);
             } else if of_trait.is_none() && is_valid {
                 self.file_method(key, &method.name, Method { through: Some(id), function });
@@ -51,8 +54,9 @@ impl Declarer<'_> {
         } else if of_trait.is_some_and(|of_trait| program.trait_def(of_trait).kind == TraitKind::Builtin) {
             problem("only the built-in types have this trait".into())
         } else if !owns_type && !owns_trait && (of_trait.is_some() || ast.of_trait.is_none()) {
-            problem(format!("`{shown}` is not declared in this file"))
-                .help("an `impl` goes in the file of its type or of its trait; declare a trait here, or write a function")
+            problem(format!("`{shown}` is not declared in this file")).help(
+                "an `impl` goes in the file of its type or of its trait; declare a trait here, or write a function",
+            )
         } else {
             return true;
         };
@@ -83,7 +87,8 @@ impl Declarer<'_> {
             return self.problems.push(Problem::new(Code::Duplicate, ast.target.span, message));
         }
         for method in ast.methods.iter().filter(|method| !declared.by_name.contains_key(&method.name.text)) {
-            let problem = Problem::new(Code::BadImpl, method.name.span, format!("`{name}` has no method `{}`", method.name.text));
+            let problem =
+                Problem::new(Code::BadImpl, method.name.span, format!("`{name}` has no method `{}`", method.name.text));
             self.problems.push(problem.help(format!("move it to an `impl {}`", shown())));
         }
         for wanted in declared.methods.iter().map(|method| program.function(*method)) {
@@ -93,9 +98,19 @@ impl Declarer<'_> {
             };
             let problem = match def.methods.get(wanted.name()).map(|given| program.function(*given)) {
                 None if wanted.ast.body.is_some() => continue,
-                None => Problem::new(Code::BadImpl, ast.target.span, format!("`{}` lacks `{}` of `{name}`", shown(), wanted.name())),
-                Some(given) if fits(given, wanted, def) || given.ast.bad_signature || wanted.ast.bad_signature => continue,
-                Some(given) => Problem::new(Code::BadImpl, given.ast.signature, format!("`{}` is not as `{name}` declares it", given.name())),
+                None => Problem::new(
+                    Code::BadImpl,
+                    ast.target.span,
+                    format!("`{}` lacks `{}` of `{name}`", shown(), wanted.name()),
+                ),
+                Some(given) if fits(given, wanted, def) || given.ast.bad_signature || wanted.ast.bad_signature => {
+                    continue;
+                }
+                Some(given) => Problem::new(
+                    Code::BadImpl,
+                    given.ast.signature,
+                    format!("`{}` is not as `{name}` declares it", given.name()),
+                ),
             };
             self.problems.push(problem.help(format!("the trait has `def {}`", written())));
         }

@@ -9,7 +9,12 @@ use crate::diagnostic::{Code, Problem};
 use crate::source::{File, FileId, MAX_SOURCE_BYTES, Source, Sources, Span};
 use crate::syntax::{self, MAX_NESTING, ast, doctest};
 
-pub(super) fn program(program: &mut Program, entry: Source, sources: &dyn Sources, problems: &mut Vec<Problem>) -> ModuleId {
+pub(super) fn program(
+    program: &mut Program,
+    entry: Source,
+    sources: &dyn Sources,
+    problems: &mut Vec<Problem>,
+) -> ModuleId {
     Loader { program, sources, problems, loaded: HashMap::default(), open: Vec::new(), bytes: 0 }.load(entry)
 }
 
@@ -84,7 +89,8 @@ impl Loader<'_> {
         let span = parts[0].span.to(parts[parts.len() - 1].span);
         let relative = parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join("/") + ".hk";
         let problem = match self.sources.read(self.open.last()?, &relative) {
-            Ok(source) => match (self.open.iter().position(|open| *open == source.path), self.loaded.get(&source.path)) {
+            Ok(source) => match (self.open.iter().position(|open| *open == source.path), self.loaded.get(&source.path))
+            {
                 (Some(first), _) => {
                     let cycle = format!("{} uses {}", self.open[first..].join(" uses "), source.path);
                     Problem::new(Code::Cycle, span, format!("these files form a cycle: {cycle}"))

@@ -53,7 +53,11 @@ pub(crate) fn library() -> &'static Program {
             load::file(&mut program, Source::new(format!("<library>/{path}"), *text), true, &mut problems);
         }
         declare::declare(&mut program, Vec::<Arc<_>>::new(), &mut problems);
-        assert!(problems.is_empty(), "the standard library has errors:\n{}", Diagnostics::locate(problems, &program.files));
+        assert!(
+            problems.is_empty(),
+            "the standard library has errors:\n{}",
+            Diagnostics::locate(problems, &program.files)
+        );
         program
     })
 }

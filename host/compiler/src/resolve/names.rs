@@ -26,9 +26,11 @@ pub(crate) fn suggest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a
     let plain = |name: &str| name.trim_end_matches('!').replace('_', "").to_lowercase();
     let (bare, most) = (plain(wanted), wanted.len().div_ceil(3).min(wanted.len() - 1));
     let near = |name: &&str| *name != wanted && wanted.len() < 64 && name.len().abs_diff(wanted.len()) <= most + 3;
-    let scored = candidates.into_iter().filter(near).take(MOST_CANDIDATES).map(|name| {
-        (strsim::osa_distance(&bare, &plain(name)), strsim::osa_distance(wanted, name), name)
-    });
+    let scored = candidates
+        .into_iter()
+        .filter(near)
+        .take(MOST_CANDIDATES)
+        .map(|name| (strsim::osa_distance(&bare, &plain(name)), strsim::osa_distance(wanted, name), name));
     let (_, _, best) = scored.filter(|(distance, ..)| *distance <= most).min()?;
     Some(match best.strip_suffix('!') {
         Some(stem) if stem == wanted => format!("write `{best}`: the name of an action ends in `!`"),
@@ -62,7 +64,8 @@ impl Program {
         match of.scope.items.get(&name.text) {
             Some(item) if self.is_visible(*item, from) => Ok(*item),
             Some(_) if !of.is_library => {
-                let problem = Problem::new(Code::Private, name.span, format!("`{}` is private to `{}`", name.text, of.name));
+                let problem =
+                    Problem::new(Code::Private, name.span, format!("`{}` is private to `{}`", name.text, of.name));
                 Err(Some(problem.help("mark it `pub` there")))
             }
             _ if of.ast.lost_items => Err(None),
@@ -89,7 +92,8 @@ impl Program {
     /// Every item and module that needs no module name, for suggestions.
     pub fn names_in_scope(&self, from: ModuleId) -> impl Iterator<Item = (&str, Option<Item>)> {
         let scopes = [&self.module(from).scope, self.global()];
-        let items = scopes.into_iter().flat_map(|scope| &scope.items).filter(move |(_, item)| self.is_visible(**item, from));
+        let items =
+            scopes.into_iter().flat_map(|scope| &scope.items).filter(move |(_, item)| self.is_visible(**item, from));
         let modules = scopes.into_iter().flat_map(|scope| scope.modules.keys());
         let modules = modules.filter(move |name| self.module_named(from, name).is_some());
         items.map(|(name, item)| (name.as_str(), Some(*item))).chain(modules.map(|name| (name.as_str(), None)))

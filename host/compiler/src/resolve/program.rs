@@ -263,7 +263,7 @@ macro_rules! known {
 known! {
     data {
         string "string" bytes "bytes" list "List" map "Map" set "Set" option "Option" result "Result" buffer "Buffer"
-        module "Module" fault "Fault" handle_invalid "ModuleHandleInvalid" variant_of "VariantOf" field_of "FieldOf"
+        module "Module" fault "Fault" handle_invalid "ModuleHandleInvalid"
     }
     traits {
         equal "Equal" order "Order" hash "Hash" text "Text" integer "Integer" float "Float" number "Number"

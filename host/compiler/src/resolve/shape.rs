@@ -22,12 +22,17 @@ impl Program {
                 Ok(signature) => methods.push(abi::Method { signature, has_default: function.ast.body.is_some() }),
                 Err(reason) => problems.extend(reason.map(|reason| {
                     let message = format!("`{}` cannot be in a module interface, because {reason}", function.name());
-                    let help = "only plain data passes between modules; the methods of a bound for generics take `self`";
+                    let help =
+                        "only plain data passes between modules; the methods of a bound for generics take `self`";
                     Problem::new(Code::NotPortable, function.span(), message).help(help)
                 })),
             }
         }
-        if problems.is_empty() { Ok(abi::Interface { name: def.ast.name.text.to_string(), methods }) } else { Err(problems) }
+        if problems.is_empty() {
+            Ok(abi::Interface { name: def.ast.name.text.to_string(), methods })
+        } else {
+            Err(problems)
+        }
     }
 
     pub fn signature(&self, id: FunctionId, defaults: DefaultEntries) -> Result<Signature, Unportable> {
@@ -72,7 +77,10 @@ impl Shaper<'_> {
         let show = |ty: &Ty| self.program.show(ty, &[]);
         if let Some(first) = self.open.iter().position(|open| open == ty) {
             let is_users = |ty: &&Ty| ty.data_id().is_some_and(|id| !self.program.data(id).ast.head.has("flat"));
-            return Err(Some(format!("`{}` is recursive", show(self.open[first..].iter().find(is_users).unwrap_or(ty)))));
+            return Err(Some(format!(
+                "`{}` is recursive",
+                show(self.open[first..].iter().find(is_users).unwrap_or(ty))
+            )));
         } else if self.open.len() + 1 >= Shape::MAX_DEPTH {
             return Err(Some(format!("`{}` is nested more than {} deep", show(&self.open[0]), Shape::MAX_DEPTH)));
         } else if self.parts > Shape::MAX_PARTS || ty.size() as usize > Shape::MAX_PARTS {
@@ -130,7 +138,11 @@ impl Shaper<'_> {
                 self.parts += data.variants.len();
                 for (position, ast) in data.ast.variants.iter().enumerate() {
                     let payload = self.all(&program.field_types(ty, position as u32))?;
-                    variants.push(abi::Variant { name: ast.name.text.to_string(), payload, json_name: json_name(&ast.head) });
+                    variants.push(abi::Variant {
+                        name: ast.name.text.to_string(),
+                        payload,
+                        json_name: json_name(&ast.head),
+                    });
                 }
                 Shape::Sum { name: data.name().to_owned(), variants }
             }

@@ -17,7 +17,11 @@ impl Program {
                 let result = self.show(function.result, generics);
                 let effects = self.show_effects(&function.effects, generics);
                 let nested = function.result.as_function().is_some() && !effects.is_empty();
-                format!("({}) -> {}{effects}", list(function.params), if nested { format!("({result})") } else { result })
+                format!(
+                    "({}) -> {}{effects}",
+                    list(function.params),
+                    if nested { format!("({result})") } else { result }
+                )
             }
             (_, Some(Head::Data(id)), _) => {
                 let data = self.data(id);

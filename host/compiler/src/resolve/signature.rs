@@ -76,7 +76,10 @@ impl Declarer<'_> {
             (params, ast.result.as_ref().map_or_else(Ty::unit, |ty| reader.ty(ty)), reader.effects(&ast.effects))
         });
         if let Some(handle) = owner.self_ty.clone().filter(|_| is_module_method) {
-            params.insert(0, Param { name: Name { text: "self".into(), span: ast.name.span }, ty: handle, is_var: false });
+            params.insert(
+                0,
+                Param { name: Name { text: "self".into(), span: ast.name.span }, ty: handle, is_var: false },
+            );
         }
         let (module, self_ty, body) = (self.module, self_ty.cloned(), OnceLock::new());
         let function = Function { ast: ast.clone(), module, role, generics, self_ty, params, result, effects, body };
@@ -96,9 +99,15 @@ impl Declarer<'_> {
             }
             if param.ty.passes_effects() && (param.is_var || !function.effects.passes) {
                 let problem = match param.is_var {
-                    true => Problem::new(Code::BadEffect, param.name.span, "a parameter marked `[..]` cannot be a `var`"),
-                    false => Problem::new(Code::BadEffect, param.name.span, format!("`{}` passes its effects through, but `{name}` does not", param.name.text))
-                        .help(format!("add `[..]` to the effects of `{name}`")),
+                    true => {
+                        Problem::new(Code::BadEffect, param.name.span, "a parameter marked `[..]` cannot be a `var`")
+                    }
+                    false => Problem::new(
+                        Code::BadEffect,
+                        param.name.span,
+                        format!("`{}` passes its effects through, but `{name}` does not", param.name.text),
+                    )
+                    .help(format!("add `[..]` to the effects of `{name}`")),
                 };
                 self.problems.push(problem);
             }
@@ -110,16 +119,29 @@ impl Declarer<'_> {
             self.problems.push(problem.help("mark the parameter's type too: `f: (int) -> int [..]`"));
         }
         if let Some(effect) = function.effects.named.names().next().filter(|_| !function.is_action()) {
-            let problem = Problem::new(Code::NotPure, function.span(), format!("`{name}` is pure, so it cannot have the effect `{effect}`"));
+            let problem = Problem::new(
+                Code::NotPure,
+                function.span(),
+                format!("`{name}` is pure, so it cannot have the effect `{effect}`"),
+            );
             self.problems.push(problem.help(format!("call it `{name}!`: the name of an action ends in `!`")));
         }
         match function.role {
             Role::TraitMethod(_) if !function.takes_self() => {
-                let problem = Problem::new(Code::BadImpl, function.span(), format!("`{name}` takes no `self`, and other methods of this trait do"));
-                self.problems.push(problem.help("in a bound every method takes `self`; in a module interface none does"));
+                let problem = Problem::new(
+                    Code::BadImpl,
+                    function.span(),
+                    format!("`{name}` takes no `self`, and other methods of this trait do"),
+                );
+                self.problems
+                    .push(problem.help("in a bound every method takes `self`; in a module interface none does"));
             }
             Role::ExternMethod(..) if ast.body.is_some() => {
-                self.problems.push(Problem::new(Code::BadImpl, function.span(), "the method of an `extern` has no default"));
+                self.problems.push(Problem::new(
+                    Code::BadImpl,
+                    function.span(),
+                    "the method of an `extern` has no default",
+                ));
             }
             _ => {}
         }

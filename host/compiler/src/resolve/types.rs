@@ -42,7 +42,11 @@ pub(crate) struct Node {
 pub(crate) enum Head {
     Data(DataId),
     Tuple,
-    Function { params: u32, effects: Effects, passes: bool },
+    Function {
+        params: u32,
+        effects: Effects,
+        passes: bool,
+    },
     /// The `T` of `Module<T>`.
     Interface(TraitId),
 }

@@ -42,7 +42,11 @@ impl Reader<'_> {
             TypeKind::Error => Ty::Error,
         };
         if ty.size() > MAX_TYPE_SIZE {
-            return self.fail(Problem::new(Code::TooLarge, written.span, format!("this type has more than {MAX_TYPE_SIZE} parts")));
+            return self.fail(Problem::new(
+                Code::TooLarge,
+                written.span,
+                format!("this type has more than {MAX_TYPE_SIZE} parts"),
+            ));
         }
         ty
     }
@@ -62,7 +66,9 @@ impl Reader<'_> {
                         "time" | "random" | "sys" | "env" => format!("`{other}` needs `io`"),
                         _ => "the effects are `io`, `fs`, `net` and `throws E`".into(),
                     };
-                    self.problems.push(Problem::new(Code::BadEffect, name.span, format!("`{other}` is not an effect")).help(help));
+                    self.problems.push(
+                        Problem::new(Code::BadEffect, name.span, format!("`{other}` is not an effect")).help(help),
+                    );
                 }
             }
         }
@@ -87,11 +93,16 @@ impl Reader<'_> {
     pub fn bound(&mut self, written: &ast::Type) -> Option<TraitId> {
         let problem = match &written.kind {
             TypeKind::Error => return None,
-            TypeKind::Named { module, name, arguments } if arguments.is_empty() => match self.item(module.as_ref(), name)? {
+            TypeKind::Named { module, name, arguments } if arguments.is_empty() => match self
+                .item(module.as_ref(), name)?
+            {
                 Item::Trait(id) => match self.program.trait_def(id) {
-                    of if of.kind == TraitKind::Extern || of.kind == TraitKind::Interface && !of.ast.methods.is_empty() => {
-                        Problem::new(Code::BadImpl, name.span, format!("`{}` is a module interface", name.text))
-                            .help("its methods take no `self`: a module meets it with `pub def`s, and is held as `Module<T>`")
+                    of if of.kind == TraitKind::Extern
+                        || of.kind == TraitKind::Interface && !of.ast.methods.is_empty() =>
+                    {
+                        Problem::new(Code::BadImpl, name.span, format!("`{}` is a module interface", name.text)).help(
+                            "its methods take no `self`: a module meets it with `pub def`s, and is held as `Module<T>`",
+                        )
                     }
                     _ => return Some(id),
                 },
@@ -121,7 +132,8 @@ impl Reader<'_> {
         let Some(id) = id.filter(|_| wanted == arguments.len()) else {
             let message = format!("`{}` takes {}, not {}", name.text, count(wanted, "type argument"), arguments.len());
             let help = id.filter(|_| wanted > 0).map(|id| {
-                let names: Vec<&str> = self.program.data(id).ast.generics.iter().map(|g| g.name.text.as_str()).collect();
+                let names: Vec<&str> =
+                    self.program.data(id).ast.generics.iter().map(|g| g.name.text.as_str()).collect();
                 format!("it is `{}<{}>`", name.text, names.join(", "))
             });
             return self.fail(Problem::new(Code::Arguments, span, message).help_if(help));
@@ -131,7 +143,8 @@ impl Reader<'_> {
         for (position, (ty, written)) in args.iter().zip(arguments).enumerate() {
             let bounds = self.program.data(id).generics.get(position).map_or(&[][..], |generic| &generic.bounds);
             let as_key = (position == 0 && (id == known.map || id == known.set)).then_some(&known.hash);
-            let required = bounds.iter().chain(as_key).map(|&bound| Required { ty: ty.clone(), bound, span: written.span });
+            let required =
+                bounds.iter().chain(as_key).map(|&bound| Required { ty: ty.clone(), bound, span: written.span });
             self.required.extend(required);
         }
         Ty::data(id, args)
@@ -163,7 +176,9 @@ impl Reader<'_> {
             Item::Trait(id) if self.program.trait_def(id).kind == TraitKind::Interface => {
                 Some(format!("a module that implements it is a `Module<{text}>`"))
             }
-            Item::Trait(_) => Some(format!("take a type parameter, `<T: {text}>`; to mix several types, use a sum type")),
+            Item::Trait(_) => {
+                Some(format!("take a type parameter, `<T: {text}>`; to mix several types, use a sum type"))
+            }
             _ => None,
         };
         self.fail(Problem::new(Code::UnknownName, name.span, format!("`{text}` is not a type")).help_if(help))
@@ -175,7 +190,8 @@ impl Reader<'_> {
             None => program.item(self.module, &name.text).ok_or_else(|| self.unknown(name)),
             Some((_, Some(module))) => program.item_of(self.module, module?, name),
             Some((module, None)) => {
-                let problem = Problem::new(Code::UnknownName, module.span, format!("there is no module `{}`", module.text));
+                let problem =
+                    Problem::new(Code::UnknownName, module.span, format!("there is no module `{}`", module.text));
                 Err(Some(problem.help(format!("add `use {}`", module.text))))
             }
         };
@@ -188,13 +204,17 @@ impl Reader<'_> {
             return None;
         }
         let help = foreign_type(&name.text).map(|ours| format!("write `{ours}`")).or_else(|| {
-            let types = program.names_in_scope(self.module).filter(|(_, item)| matches!(item, Some(Item::Data(_) | Item::Trait(_))));
+            let types = program
+                .names_in_scope(self.module)
+                .filter(|(_, item)| matches!(item, Some(Item::Data(_) | Item::Trait(_))));
             let own = self.generics.iter().map(|generic| generic.name.as_str());
             program
                 .in_used_module(self.module, &name.text)
                 .or_else(|| suggest(&name.text, types.map(|(name, _)| name).chain(own).chain(["int", "float", "bool"])))
         });
-        let help = help.or_else(|| (name.text.len() == 1).then(|| format!("declare it after the name, as in `def f<{}>(…)`", name.text)));
+        let help = help.or_else(|| {
+            (name.text.len() == 1).then(|| format!("declare it after the name, as in `def f<{}>(…)`", name.text))
+        });
         Some(Problem::new(Code::UnknownName, name.span, format!("there is no type `{}`", name.text)).help_if(help))
     }
 
@@ -232,16 +252,17 @@ impl Program {
         let used = self.module(from).scope.modules.iter().chain(&self.global().modules);
         let holders = used.filter_map(|(module_name, module)| {
             let items = &self.module((*module)?).scope.items;
-            let found = [name.to_owned(), format!("{name}!")].into_iter().find(|name| {
-                items.get(name.as_str()).is_some_and(|item| self.is_public(*item))
-            })?;
+            let found = [name.to_owned(), format!("{name}!")]
+                .into_iter()
+                .find(|name| items.get(name.as_str()).is_some_and(|item| self.is_public(*item)))?;
             Some(format!("write `{module_name}.{found}`"))
         });
         holders.min()
     }
 
     pub fn unthrowable(&self, ty: &Ty, generics: &[Generic], span: Span) -> Option<Problem> {
-        let fits = matches!(ty, Ty::Param(_) | Ty::Error | Ty::Never) || ty.data_id().is_some_and(|id| !self.data(id).is_opaque());
+        let fits = matches!(ty, Ty::Param(_) | Ty::Error | Ty::Never)
+            || ty.data_id().is_some_and(|id| !self.data(id).is_opaque());
         (!fits).then(|| {
             Problem::new(Code::BadEffect, span, format!("`{}` cannot be thrown", self.show(ty, generics)))
                 .help("throw a struct or a sum type, such as `struct Failed` with a field `why: string`")

@@ -226,9 +226,18 @@ pub(crate) enum ExprKind {
     Send(Box<Expr>),
     Await(Box<Expr>),
     /// `var x = e`, `var x: T = e` or `x: T = e`.
-    Declare { is_var: bool, pattern: Pattern, ty: Option<Box<Type>>, value: Box<Expr> },
+    Declare {
+        is_var: bool,
+        pattern: Pattern,
+        ty: Option<Box<Type>>,
+        value: Box<Expr>,
+    },
     /// `x = e`, which may bind, or `x += e`.
-    Assign { target: Box<Expr>, operator: Option<Operator>, value: Box<Expr> },
+    Assign {
+        target: Box<Expr>,
+        operator: Option<Operator>,
+        value: Box<Expr>,
+    },
     /// A doctest's `expr => value`.
     Expect(Box<Expr>, Box<Expr>),
     Error,

@@ -143,7 +143,8 @@ impl<'a> Parser<'a> {
 
     pub fn expected_with(&mut self, what: &str, help: Option<&str>) {
         let token = self.token(0);
-        let (found, span) = if token.starts_line && self.at > 0 && (!self.in_brackets || token.kind == Kind::EndOfFile) {
+        let (found, span) = if token.starts_line && self.at > 0 && (!self.in_brackets || token.kind == Kind::EndOfFile)
+        {
             let end = self.previous_end();
             let place = if token.kind == Kind::EndOfFile { "the end of the file" } else { "the end of the line" };
             (place.to_owned(), Span { file: self.file, start: end, end })
@@ -295,7 +296,8 @@ impl<'a> Parser<'a> {
             (Some(_), _) => self.expected(&format!("`,` or `{}`", close.text())),
             (None, _) => {
                 let span = Span { file: self.file, start: bracket.start, end: bracket.end };
-                let problem = Problem::new(Code::Syntax, span, format!("this `{}` is never closed", self.text_of(bracket)));
+                let problem =
+                    Problem::new(Code::Syntax, span, format!("this `{}` is never closed", self.text_of(bracket)));
                 self.error(problem.help(format!("add `{}`", if close == Kind::HoleEnd { "}" } else { close.text() })));
             }
         }

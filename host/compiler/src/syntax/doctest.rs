@@ -61,7 +61,8 @@ pub(crate) fn parse(file: FileId, text: &str, block: Range<usize>, problems: &mu
     let span = parser.span();
     let body = Some(parser.block());
     if parser.kind() != Kind::EndOfFile {
-        parser.with_brackets(true, |parser| parser.expected_with("a statement", Some("a doctest holds only statements")));
+        parser
+            .with_brackets(true, |parser| parser.expected_with("a statement", Some("a doctest holds only statements")));
     }
     let damaged = parser.damaged || parser.lexer_failed_since(0);
     let name = Name { text: "doctest".into(), span };

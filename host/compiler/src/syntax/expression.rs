@@ -106,7 +106,10 @@ impl Parser<'_> {
             "!==" => "write `!=`, which compares by structure",
             "..=" | "..." => "a range leaves out its end: write `a..b + 1`",
             "<>" => "write `!=`",
-            _ => return _ = self.advance(),
+            _ => {
+                self.advance();
+                return;
+            }
         };
         let span = Span { end: second.end, ..self.span() };
         self.error(Problem::new(Code::OtherLanguage, span, format!("Hanki has no `{joined}`")).help(help));
@@ -118,7 +121,9 @@ impl Parser<'_> {
     pub(super) fn foreign_operator(&self) -> Option<Problem> {
         let help = match self.word() {
             _ if self.token(0).starts_line => return None,
-            "?" => "a throw passes up by itself; for an `Option`, write `x or return None`; to choose, `if c then a else b end`",
+            "?" => {
+                "a throw passes up by itself; for an `Option`, write `x or return None`; to choose, `if c then a else b end`"
+            }
             "as" => "convert with a method: `x.to_float()`, `x.to_u8()`, `x.wrap_u8()`",
             "in" => "write `xs.contains(x)`",
             "not" => "write `not xs.contains(x)`",
@@ -128,7 +133,9 @@ impl Parser<'_> {
             "for" => "build a list with `xs.map(|x| …)` and `xs.filter(|x| …)`",
             "=>" => "a closure is `|x| x + 1`, and a match arm is `pattern -> value`",
             "{" => "a struct is built as `Point(x: 1.0)`, and a closure is passed as `xs.map(|x| …)`",
-            "do" => "a closure goes inside the parentheses: `xs.map(|x| do … end)`; to walk a list, `for x in xs … end`",
+            "do" => {
+                "a closure goes inside the parentheses: `xs.map(|x| do … end)`; to walk a list, `for x in xs … end`"
+            }
             _ => return None,
         };
         Some(self.foreign_problem(help))
@@ -144,7 +151,9 @@ impl Parser<'_> {
             },
             Kind::Await => ExprKind::Await,
             Kind::Spawn => ExprKind::Spawn,
-            Kind::Name if self.at_word("send") && matches!(next.kind, Kind::Name | Kind::SelfValue) && !next.starts_line => {
+            Kind::Name
+                if self.at_word("send") && matches!(next.kind, Kind::Name | Kind::SelfValue) && !next.starts_line =>
+            {
                 ExprKind::Send
             }
             Kind::Bang => {
@@ -317,7 +326,12 @@ impl Parser<'_> {
             || self.at_block_end()
             || matches!(
                 self.kind(),
-                Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace | Kind::HoleEnd | Kind::Comma | Kind::Semicolon
+                Kind::CloseParen
+                    | Kind::CloseBracket
+                    | Kind::CloseBrace
+                    | Kind::HoleEnd
+                    | Kind::Comma
+                    | Kind::Semicolon
             );
         match kind {
             Kind::Break => ExprKind::Break,

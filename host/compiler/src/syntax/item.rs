@@ -123,7 +123,8 @@ impl Parser<'_> {
                     Kind::Equal | Kind::Colon => "a constant is `const NAME: int = 1`",
                     _ => "code runs inside a function; a program starts at `def main!() [io]`",
                 };
-                let message = format!("expected a declaration such as `def`, `struct` or `const`, found {}", self.found());
+                let message =
+                    format!("expected a declaration such as `def`, `struct` or `const`, found {}", self.found());
                 self.error(Problem::new(Code::Syntax, self.span(), message).help(help));
                 return None;
             }
@@ -221,7 +222,9 @@ impl Parser<'_> {
 
     fn untyped(&mut self, name: &Name, what: &str, help: String) -> Type {
         if !self.recovering {
-            self.report(Problem::new(Code::Syntax, name.span, format!("the {what} `{}` needs a type", name.text)).help(help));
+            self.report(
+                Problem::new(Code::Syntax, name.span, format!("the {what} `{}` needs a type", name.text)).help(help),
+            );
         }
         Type { kind: TypeKind::Error, span: name.span }
     }
@@ -291,14 +294,20 @@ impl Parser<'_> {
         let name = self.name("a type's name");
         let generics = self.generics();
         if self.kind() == Kind::Equal {
-            self.error(self.foreign_problem("a `type` lists its variants, one on each line, then `end`; it is never an alias"));
+            self.error(
+                self.foreign_problem("a `type` lists its variants, one on each line, then `end`; it is never an alias"),
+            );
         }
         let (mut fields, mut variants) = (Vec::new(), Vec::new());
         self.members(
             opener,
             |_| false,
             |parser, head| {
-                if is_struct { fields.push(parser.field(head)) } else { variants.push(parser.variant(head)) }
+                if is_struct {
+                    fields.push(parser.field(head))
+                } else {
+                    variants.push(parser.variant(head))
+                }
                 if parser.kind() == Kind::Comma {
                     parser.foreign("each goes on a line of its own, with no comma");
                     parser.advance();
@@ -341,7 +350,9 @@ impl Parser<'_> {
         let opener = self.advance();
         let name = self.name("a name");
         if self.kind() == Kind::Less {
-            self.error(Problem::new(Code::Syntax, self.span(), "a trait has no type parameters").help("its methods may"));
+            self.error(
+                Problem::new(Code::Syntax, self.span(), "a trait has no type parameters").help("its methods may"),
+            );
         }
         let mut methods = Vec::new();
         self.members(opener, is_method, |parser, head| {

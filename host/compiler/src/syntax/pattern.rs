@@ -69,7 +69,8 @@ impl Parser<'_> {
             self.list(Kind::CloseParen, |parser| {
                 if parser.token(1).kind == Kind::Colon {
                     let problem = Problem::new(Code::Pattern, parser.span(), "a pattern has no field names");
-                    parser.error(problem.help("bind the struct to a name, and read its fields or test them in a guard"));
+                    parser
+                        .error(problem.help("bind the struct to a name, and read its fields or test them in a guard"));
                 }
                 parser.pattern()
             })

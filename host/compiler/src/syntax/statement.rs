@@ -184,7 +184,8 @@ impl Parser<'_> {
         let before_value = !next.starts_line
             && matches!(next.kind, Kind::Name | Kind::StringStart | Kind::RawString | Kind::Integer | Kind::SelfValue);
         let binds_tuple = next.kind == Kind::OpenParen && next.start > self.token(0).end;
-        if self.kind() == Kind::Const || matches!(self.word(), "let" | "val" | "local") && (before_value || binds_tuple) {
+        if self.kind() == Kind::Const || matches!(self.word(), "let" | "val" | "local") && (before_value || binds_tuple)
+        {
             self.foreign("write `x = 1` to bind a name, or `var x = 1` for one that can be assigned");
             self.advance();
             let is_var = self.at_word("mut") && self.token(1).kind == Kind::Name;
@@ -285,7 +286,8 @@ impl Parser<'_> {
         let otherwise = self.eat(Kind::Else).then(|| {
             if self.kind() == Kind::If && !self.at_line_end() && self.suspect.is_none() {
                 let message = "`else if` opens a second `if`, which needs an `end` of its own";
-                self.suspect = Some(Problem::new(Code::OtherLanguage, word.to(self.span()), message).help("write `elsif`"));
+                self.suspect =
+                    Some(Problem::new(Code::OtherLanguage, word.to(self.span()), message).help("write `elsif`"));
             }
             self.open_bare_block();
             Box::new(self.block())
@@ -344,7 +346,9 @@ impl Parser<'_> {
             catches.push(Catch { name, ty, body: self.block() });
         }
         if catches.is_empty() && self.kind() == Kind::End && !self.damaged {
-            self.report(Problem::new(Code::Syntax, self.span(), "this `try` has no `catch`").help("add `catch e: SomeError`"));
+            self.report(
+                Problem::new(Code::Syntax, self.span(), "this `try` has no `catch`").help("add `catch e: SomeError`"),
+            );
         }
         ExprKind::Try(body, catches)
     }
