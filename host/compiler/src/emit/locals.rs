@@ -121,9 +121,12 @@ impl<'f> Locals<'f> {
         let (mut spans, mut homes) =
             (vec![(u32::MAX, 0); function.values.len()], vec![BlockId(0); function.values.len()]);
         let mut touch = |value: usize, at: u32| spans[value] = (spans[value].0.min(at), spans[value].1.max(at));
-        let mut reads = Vec::new();
+        // The loops that have blocks on both sides of this one. It need not be in them: it may be a way out.
+        let (mut reads, mut open) = (Vec::new(), Vec::<BlockId>::new());
         for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
             block.definitions().for_each(|value| homes[value.index()] = id);
+            open.retain(|header| loop_ends[header.index()] >= ends[id.index()]);
+            open.extend(flow.is_loop_header(id).then_some(id));
             let (first, end) = (ends[id.index()] - block.instructions.len() as u32, ends[id.index()]);
             let roots = block.instructions.iter().zip(first..).filter(|(instruction, _)| {
                 instruction.results.first().is_none_or(|result| self.deferred[result.index()].is_none())
@@ -137,17 +140,11 @@ impl<'f> Locals<'f> {
                 while let Some(value) = reads.pop() {
                     match self.deferred[value.index()] {
                         Some(inner) => reads.extend(inner.args.iter().filter_map(|arg| arg.value())),
-                        // A value from outside a loop is needed for all of it.
-                        None => touch(
-                            value.index(),
-                            loops
-                                .nest(id)
-                                .take_while(|header| {
-                                    *header > homes[value.index()] || !loops.contains(*header, homes[value.index()])
-                                })
-                                .last()
-                                .map_or(at, |header| loop_ends[header.index()]),
-                        ),
+                        None => {
+                            // A value from before a loop is needed for all of it.
+                            let entered = open.iter().filter(|header| **header > homes[value.index()]);
+                            touch(value.index(), entered.map(|header| loop_ends[header.index()]).fold(at, u32::max));
+                        }
                     }
                 }
             }
