@@ -44,6 +44,17 @@ impl Signature {
     pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
         self.params.iter().map(|param| &param.shape).chain([&self.result]).chain(&self.throws)
     }
+
+    /// Refuses shapes that no compiler writes, on which reading a message could take long or recurse deep.
+    pub fn check(&self) -> Result<(), String> {
+        fn is_sound(shape: &Shape, depth: usize) -> bool {
+            let is_empty = matches!(shape, Shape::Tuple(parts) if parts.is_empty())
+                || matches!(shape, Shape::Sum { variants, .. } if variants.is_empty());
+            !is_empty && depth <= Shape::MAX_DEPTH + 1 && shape.parts().all(|part| is_sound(part, depth + 1))
+        }
+        let is_sound = self.shapes().all(|shape| is_sound(shape, 0));
+        if is_sound { Ok(()) } else { Err(format!("a type of `{}` is empty or nested too deep", self.name)) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

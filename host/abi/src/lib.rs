@@ -1,15 +1,21 @@
 //! What Hanki's compiler and its host agree on. It knows neither of them, nor Wasmtime.
 
 mod display;
+pub mod errors;
 #[cfg(test)]
 mod examples;
 mod interface;
+pub mod json;
 mod manifest;
+mod matching;
+mod sections;
 mod shape;
 pub mod trace;
 pub mod wire;
 pub mod wit;
 
 pub use interface::{Effects, Interface, Method, Param, Signature};
-pub use manifest::{ABI_VERSION, Export, MANIFEST_SECTION, Manifest, Program, TARGET, Test, Unexported};
+pub use manifest::{ABI_VERSION, Export, MANIFEST_SECTION, Manifest, ManifestError, Program, TARGET, Test, Unexported};
+pub use matching::{Fit, Mismatch};
+pub use sections::Sections;
 pub use shape::{Field, Integer, Shape, Variant};

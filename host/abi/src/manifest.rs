@@ -60,3 +60,43 @@ pub struct Test {
     pub line: u32,
     pub entry: u32,
 }
+
+/// Why the bytes of a manifest section are not a manifest that this host can use.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ManifestError {
+    #[error("it was built for ABI {0}, and this is ABI {ABI_VERSION}")]
+    Abi(u64),
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Manifest {
+    /// The most that a manifest section may hold.
+    pub const MAX_BYTES: usize = 32 << 20;
+
+    /// Reads a section that anyone may have written.
+    pub fn from_bytes(section: &[u8]) -> Result<Manifest, ManifestError> {
+        /// All that the manifests of every ABI have in common.
+        #[derive(Deserialize)]
+        struct Versioned {
+            abi: u64,
+        }
+        if section.len() > Self::MAX_BYTES {
+            return Err(ManifestError::Malformed(format!("it is larger than {} MiB", Self::MAX_BYTES >> 20)));
+        }
+        let parsed = serde_json::from_slice::<Manifest>(section);
+        let abi = parsed.as_ref().map(|manifest| manifest.abi.into());
+        let abi = abi.or_else(|_| serde_json::from_slice::<Versioned>(section).map(|versioned| versioned.abi));
+        if let Some(other) = abi.ok().filter(|&abi| abi != u64::from(ABI_VERSION)) {
+            return Err(ManifestError::Abi(other));
+        }
+        let manifest = parsed.map_err(|error| ManifestError::Malformed(error.to_string()))?;
+        if manifest.target != TARGET {
+            return Err(ManifestError::Malformed(format!("its target is `{}`, not `{TARGET}`", manifest.target)));
+        }
+        let externs = manifest.externs.iter().flat_map(|interface| &interface.methods).map(|method| &method.signature);
+        let mut signatures = manifest.exports.iter().map(|export| &export.signature).chain(externs);
+        signatures.try_for_each(Signature::check).map_err(ManifestError::Malformed)?;
+        Ok(manifest)
+    }
+}
