@@ -1,0 +1,77 @@
+//! A sandbox for untrusted plugins, written in Hanki or in any language that builds a WebAssembly component.
+//!
+//! ```
+//! #[hanki::interface]
+//! trait Greeter {
+//!     fn greet(name: &str) -> String;
+//! }
+//!
+//! let source = r#"
+//!     pub def greet(name: string) -> string
+//!       "Hello, #{name}"
+//!     end
+//! "#;
+//! let host = hanki::Host::new()?;
+//! let greeter = host.plugin::<Greeter>().load_source("greeter.hk", source)?; // or `host.load::<Greeter>(path)`
+//! assert_eq!(greeter.greet("Ada")?, "Hello, Ada");
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+//!
+//! A plugin starts with a clock, randomness and a log of its own, and with [`Limits`] on its time and memory.
+//! [`Builder`] grants it more. A handle can be cloned and shared between threads, and works again after any [`Fault`].
+//!
+//! | To | See |
+//! |---|---|
+//! | declare what plugins implement, or what they may call | [`interface`], [`interface_from_wit!`], [`Data`](macro@Data) |
+//! | grant files, hosts and variables, set limits, provide host functions | [`Builder`] |
+//! | load from a path, a string or bytes, pinned or compiled before | [`Origin`] |
+//! | reload, cancel, measure, or call by name with JSON | [`Module`] |
+//! | run a `main!` or a file's tests | [`Builder::run`], [`Builder::tests`] |
+
+mod budget;
+mod builder;
+mod call;
+mod code;
+mod data;
+mod engine;
+mod error;
+mod grants;
+mod host;
+mod interface;
+mod limits;
+mod module;
+mod origin;
+mod owner;
+mod program;
+mod sys;
+mod text;
+mod wasi;
+
+pub use builder::Builder;
+pub use call::CancelToken;
+pub use code::{Compiled, check};
+pub use data::{Data, Encode};
+pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError};
+pub use hanki_abi as abi;
+pub use hanki_compiler as compiler;
+pub use hanki_macros::{Data, interface, interface_from_wit};
+pub use host::{Host, HostBuilder, Network, NetworkFuture};
+pub use interface::{Extern, Interface, Plugin};
+pub use limits::{Limits, Usage};
+pub use module::Module;
+pub use origin::Origin;
+pub use program::{Ending, Tests};
+pub use serde_json::{Value, json};
+pub use text::printable;
+
+/// What a host function returns. An error is a [`Fault`] for the plugin that called.
+pub type HostResult<T> = anyhow::Result<T>;
+
+/// For the code that the macros write, and for the benchmarks. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::call::block_on;
+    pub use crate::engine::config as engine_config;
+    pub use crate::interface::{Contract, deepest, signature};
+    pub use crate::module::Provider;
+}

@@ -1,0 +1,249 @@
+//! The calls in progress on a thread: their deadlines, their cancellation, and waiting under both.
+//!
+//! A call reads no clock on its way in. Its time starts at its first import or its first tick, whichever is sooner.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Notify;
+
+use crate::Fault;
+use crate::error::Stop;
+
+/// How deep calls between instances may nest.
+const MOST_NESTED: u32 = 64;
+/// How many async calls may have a thread at once. As many threads again are left for look-ups and compiling.
+pub(crate) const ASYNC_THREADS: usize = 512;
+
+/// Wakes every waiting call to see whether it was the one cancelled.
+static CANCELLED: Notify = Notify::const_new();
+
+thread_local! {
+    static INNERMOST: Cell<*const Frame<'static>> = const { Cell::new(std::ptr::null()) };
+}
+
+/// Cancels chosen calls from another thread. [`Module::cancel`](crate::Module::cancel) cancels all of one plugin's.
+///
+/// ```
+/// # #[hanki::interface]
+/// # trait Job { #[hanki(io)] fn work(); }
+/// # let source = "pub def work!() [io]\n time.sleep!(60_000)\n end";
+/// # let job = hanki::Host::new()?.plugin::<Job>().load_source("job.hk", source)?;
+/// let token = hanki::CancelToken::new();
+/// let other = token.clone();
+/// std::thread::spawn(move || other.cancel());
+/// assert_eq!(token.run(|| job.work()), Err(hanki::CallError::Fault(hanki::Fault::Cancelled)));
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct CancelToken(Arc<Cancellations>);
+
+impl CancelToken {
+    pub fn new() -> CancelToken {
+        CancelToken::default()
+    }
+
+    /// Ends the calls under this token with [`Fault::Cancelled`], now and from now on.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// Puts the blocking calls that `calls` makes on this thread under this token.
+    pub fn run<R>(&self, calls: impl FnOnce() -> R) -> R {
+        Frame::since(&self.0, 0).run(calls)
+    }
+}
+
+/// Counts requests to cancel. A call is cancelled when the count is no longer what it was at the start.
+#[derive(Debug, Default)]
+pub(crate) struct Cancellations(AtomicU64);
+
+impl Cancellations {
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+
+    pub fn cancel(&self) {
+        self.0.fetch_add(1, Release);
+        CANCELLED.notify_waiters();
+    }
+}
+
+/// One call, or one scope of calls, on this thread's stack.
+pub(crate) struct Frame<'a> {
+    outer: *const Frame<'static>,
+    depth: u32,
+    cancellations: &'a Cancellations,
+    seen: u64,
+    /// The time limit, until the clock starts.
+    timeout: Cell<Option<Duration>>,
+    deadline: Cell<Option<Instant>>,
+    /// How many more ticks a call may take before it is [`Stop::TooSlow`].
+    patience: Cell<Option<u8>>,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn new(cancellations: &'a Cancellations, timeout: Option<Duration>) -> Frame<'a> {
+        Frame {
+            outer: INNERMOST.get(),
+            depth: innermost(|outer| outer.map_or(0, |outer| outer.depth + 1)),
+            cancellations,
+            seen: cancellations.count(),
+            timeout: Cell::new(timeout),
+            deadline: Cell::new(None),
+            patience: Cell::new(None),
+        }
+    }
+
+    /// A scope with no time limit, which is cancelled by any request after the count was `seen`.
+    pub fn since(cancellations: &'a Cancellations, seen: u64) -> Frame<'a> {
+        Frame { seen, ..Frame::new(cancellations, None) }
+    }
+
+    /// Gives up on the second tick. The first may come at once.
+    pub fn impatient(self) -> Frame<'a> {
+        Frame { patience: Cell::new(Some(1)), ..self }
+    }
+
+    /// Refuses a call that is nested too deep, or made under one that is cancelled.
+    #[inline]
+    pub fn admit(&self) -> Result<(), Fault> {
+        match self.depth {
+            0 => Ok(()),
+            MOST_NESTED.. => Err(Fault::Overloaded),
+            _ if innermost(|outer| chain(outer).any(Frame::is_cancelled)) => Err(Fault::Cancelled),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub fn run<R>(&self, call: impl FnOnce() -> R) -> R {
+        struct Leave(*const Frame<'static>);
+        impl Drop for Leave {
+            #[inline]
+            fn drop(&mut self) {
+                INNERMOST.set(self.0);
+            }
+        }
+        let _leave = Leave(INNERMOST.replace(std::ptr::from_ref(self).cast()));
+        call()
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancellations.count() != self.seen
+    }
+}
+
+/// Whether this thread is inside a call, as it is in a host function.
+pub(crate) fn is_nested() -> bool {
+    !INNERMOST.get().is_null()
+}
+
+/// The earliest deadline of the calls in progress. Starts any clock that has not started.
+pub(crate) fn deadline() -> Option<Instant> {
+    let started = |frame: &Frame| {
+        if let Some(timeout) = frame.timeout.take() {
+            frame.deadline.set(Instant::now().checked_add(timeout));
+        }
+        frame.deadline.get()
+    };
+    innermost(|frame| chain(frame).filter_map(started).min())
+}
+
+/// Fails if a call in progress is cancelled or out of time.
+pub(crate) fn check() -> Result<(), Stop> {
+    if innermost(|frame| chain(frame).any(Frame::is_cancelled)) {
+        Err(Fault::Cancelled.into())
+    } else if deadline().is_some_and(|deadline| Instant::now() >= deadline) {
+        Err(Fault::Timeout.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// What a running guest does at each tick.
+pub(crate) fn tick() -> Result<(), Stop> {
+    let has_run_out =
+        |frame: &Frame| frame.patience.replace(frame.patience.get().map(|left| left.saturating_sub(1))) == Some(0);
+    if innermost(|frame| chain(frame).any(has_run_out)) { Err(Stop::TooSlow) } else { check() }
+}
+
+/// Hanki's own runtime, which does all I/O. It starts on first use.
+pub(crate) fn runtime() -> Result<&'static Handle, Stop> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4)))
+            .max_blocking_threads(2 * ASYNC_THREADS)
+            .thread_name("hanki")
+            .enable_all()
+            .build()
+    });
+    RUNTIME.as_ref().map(Runtime::handle).map_err(|error| Stop::trap(format!("the host cannot start I/O: {error}")))
+}
+
+/// Blocks this thread on a future, until the calls in progress are cancelled or out of time. Unlike Tokio's own
+/// `block_on`, it may be used on a thread of the application's runtime.
+pub fn block_on<F: Future>(future: F) -> Result<F::Output, Stop> {
+    let runtime = runtime()?;
+    // Under another runtime, `yield_now` leaves its waking to a scheduler that we are holding up.
+    let is_guest_here = Handle::try_current().is_ok_and(|current| current.id() != runtime.id());
+    let look_again = is_guest_here.then_some(Duration::from_millis(5));
+    let _entered = runtime.enter();
+    let signal = Arc::new(Signal { thread: thread::current(), is_set: AtomicBool::new(false) });
+    let waker = Waker::from(signal.clone());
+    let mut context = Context::from_waker(&waker);
+    let mut future = pin!(tokio::task::unconstrained(future));
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut context) {
+            return Ok(output);
+        }
+        let mut cancelled = pin!(CANCELLED.notified());
+        let is_stale = cancelled.as_mut().poll(&mut context).is_ready();
+        check()?;
+        if !is_stale && !signal.is_set.swap(false, Acquire) {
+            let left = deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            left.into_iter().chain(look_again).min().map_or_else(thread::park, thread::park_timeout);
+        }
+    }
+}
+
+/// Runs work that cannot be interrupted. Under a deadline it gets another thread, and goes on there if the call ends.
+pub(crate) fn detached<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Result<R, Stop> {
+    if deadline().is_none() {
+        return Ok(work());
+    }
+    block_on(runtime()?.spawn_blocking(work))?.map_err(|error| Stop::trap(format!("the host failed: {error}")))
+}
+
+/// The flag keeps a wake-up from being lost to a nested `block_on` on the same thread.
+struct Signal {
+    thread: Thread,
+    is_set: AtomicBool,
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.is_set.store(true, Release);
+        self.thread.unpark();
+    }
+}
+
+#[inline]
+fn innermost<R>(look: impl FnOnce(Option<&Frame>) -> R) -> R {
+    // SAFETY: the pointer is only set while `Frame::run` borrows the frame, further up this thread's calls.
+    look(unsafe { INNERMOST.get().as_ref() })
+}
+
+fn chain<'a>(innermost: Option<&'a Frame<'a>>) -> impl Iterator<Item = &'a Frame<'a>> {
+    // SAFETY: a frame is run in the scope that it was made in, so the frame outside it outlives it.
+    std::iter::successors(innermost, |frame| unsafe { frame.outer.as_ref() })
+}

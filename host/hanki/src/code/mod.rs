@@ -1,0 +1,200 @@
+//! From a file to machine code that is ready to instantiate.
+
+mod cache;
+mod compile;
+mod disk;
+mod scan;
+mod shapes;
+mod sources;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use hanki_abi::{Interface, Manifest, ManifestError, Signature, Test, Unexported, trace};
+use serde::{Deserialize, Serialize};
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
+
+pub(crate) use cache::Cache;
+pub use compile::check;
+pub(crate) use compile::{prepare, prepare_input};
+pub(crate) use disk::default_cache_directory;
+pub(crate) use shapes::{camel_name, is_unit_enum, signature};
+pub(crate) use sources::directory_of;
+
+use crate::ModuleLoadError;
+use crate::interface::Contract;
+use crate::module::{Bound, State, link};
+
+/// A plugin that is compiled and matched, and can be loaded any number of times. Clones share the code.
+///
+/// ```
+/// # #[hanki::interface]
+/// # trait Adder { fn add(a: i64, b: i64) -> i64; }
+/// # let origin = hanki::Origin::source("add.hk", "pub def add(a: int, b: int) -> int\n a + b\n end");
+/// let host = hanki::Host::new()?;
+/// let compiled = host.compile::<Adder>(origin)?;
+/// for tenant in 0..100 {
+///     let adder = host.load::<Adder>(&compiled)?;
+///     assert_eq!(adder.add(tenant, 1)?, tenant + 1);
+/// }
+/// # Ok::<(), anyhow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Compiled {
+    name: Arc<str>,
+    /// The directory of its file, if it has one.
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) code: Arc<Code>,
+    pub(crate) bound: Arc<Bound>,
+}
+
+impl Compiled {
+    /// Its path, or the name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Compiled").field(&self.name).finish()
+    }
+}
+
+/// What a module is loaded for, which decides the ways in that it is compiled with.
+#[derive(Clone)]
+pub(crate) enum Wanted {
+    Contract(Arc<Contract>),
+    /// Calls by name: of one function, or of all.
+    Functions(Option<String>),
+    Main,
+    Tests,
+}
+
+/// A compiled component, and what the host knows of it.
+pub(crate) struct Code {
+    pub pre: InstancePre<State>,
+    pub functions: Vec<Function>,
+    pub unexported: Vec<Unexported>,
+    /// The manifest's, in its order, and then the component's typed imports.
+    pub externs: Vec<Need>,
+    pub main: Option<u32>,
+    pub tests: Vec<Test>,
+    /// It has a manifest, and so says that its functions keep no state.
+    pub is_hanki: bool,
+    pub uses_wasi: bool,
+    pub loads_modules: bool,
+    /// A call does nothing but answer, so it may be cut short and made again.
+    pub is_pure: bool,
+    pub calls: Option<ComponentExportIndex>,
+    pub seed: Option<ComponentExportIndex>,
+    pub leaks: Option<ComponentExportIndex>,
+    /// `wasi:cli/run`.
+    pub command: Option<ComponentExportIndex>,
+    pub memories: u64,
+    /// Bytes that it takes in the host.
+    pub size: u64,
+    trace_section: Vec<u8>,
+    trace: OnceLock<trace::Table>,
+}
+
+/// A function that a module exports, and the ways into it.
+pub(crate) struct Function {
+    pub signature: Signature,
+    pub typed: Option<ComponentExportIndex>,
+    pub entry: Option<u32>,
+    /// A WIT type of its that JSON can stand in for but no trait has, such as `char`.
+    pub odd_type: Option<&'static str>,
+}
+
+/// An interface that a module has to be given.
+pub(crate) struct Need {
+    /// One with no name stands for functions that a component imports by themselves.
+    pub interface: Interface,
+    pub is_from_wit: bool,
+}
+
+/// What the host takes from a component's bytes besides its code. The disk cache keeps it beside that.
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    fits_pool: bool,
+    manifest: Option<Vec<u8>>,
+    trace: Vec<u8>,
+}
+
+impl Code {
+    fn new(name: &str, component: &Component, facts: Facts) -> Result<Code, ModuleLoadError> {
+        let manifest = facts.manifest.as_deref().map(|section| read_manifest(name, section)).transpose()?;
+        let size = component.image_range().end.addr() - component.image_range().start.addr();
+        let size = (size + facts.trace.len() + facts.manifest.map_or(0, |section| section.len())) as u64;
+        let (component_type, engine) = (component.component_type(), component.engine());
+        let imports: Vec<(&str, ComponentItem)> =
+            component_type.imports(engine).map(|(name, item)| (name, item.ty)).collect();
+        let imports_any = |prefix| imports.iter().any(|(name, _)| name.starts_with(prefix));
+        let is_inert = |(name, item): &(&str, _)| {
+            matches!(item, ComponentItem::Type(_)) || name.starts_with("hanki:plugin/faults@")
+        };
+        let member = |interface: &str, function: &str| {
+            component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
+        };
+        let is_hanki = manifest.is_some();
+        let (functions, unexported, declared, main, tests) = match manifest {
+            Some(Manifest { exports, unexported, externs, main, tests, .. }) => {
+                let function = |export: hanki_abi::Export| {
+                    let typed = export.typed.and_then(|typed| component.get_export_index(None, &*typed));
+                    Function { signature: export.signature, typed, entry: export.entry, odd_type: None }
+                };
+                (exports.into_iter().map(function).collect(), unexported, externs, main.map(|main| main.entry), tests)
+            }
+            None => {
+                let (functions, unexported) = shapes::exports(component);
+                (functions, unexported, Vec::new(), None, Vec::new())
+            }
+        };
+        let mut externs: Vec<Need> =
+            declared.into_iter().map(|interface| Need { interface, is_from_wit: false }).collect();
+        let pre = link(component, &imports, &mut externs).map_err(|why| ModuleLoadError::cannot_load(name, why))?;
+        Ok(Code {
+            pre,
+            functions,
+            unexported,
+            externs,
+            main,
+            tests,
+            is_hanki,
+            uses_wasi: imports_any("wasi:"),
+            loads_modules: imports_any("hanki:plugin/modules@"),
+            is_pure: is_hanki && imports.iter().all(is_inert),
+            calls: member("hanki:plugin/calls@1.0.0", "call"),
+            seed: member("hanki:plugin/hashing@1.0.0", "seed"),
+            leaks: member("hanki:plugin/leaks@1.0.0", "live-blocks"),
+            command: member("wasi:cli/run@0.2.0", "run"),
+            memories: component.resources_required().map_or(1, |needs| needs.num_memories.max(1).into()),
+            size,
+            trace_section: facts.trace,
+            trace: OnceLock::new(),
+        })
+    }
+
+    /// Read on the first fault.
+    pub fn trace(&self) -> &trace::Table {
+        self.trace.get_or_init(|| trace::Table::from_bytes(&self.trace_section).unwrap_or_default())
+    }
+}
+
+fn read_manifest(name: &str, section: &[u8]) -> Result<Manifest, ModuleLoadError> {
+    Manifest::from_bytes(section).map_err(|error| match error {
+        ManifestError::Abi(_) => ModuleLoadError::VersionMismatch,
+        ManifestError::Malformed(why) => {
+            let why = crate::text::excerpt(&why, 500);
+            ModuleLoadError::ManifestMalformed(format!("cannot load {name}: its manifest is malformed: {why}"))
+        }
+    })
+}
+
+/// Whether an import is one of the interfaces in `wit/` or WASI, and not an `extern`.
+pub(crate) fn is_built_in(import: &str) -> bool {
+    ["hanki:sys/", "hanki:plugin/", "wasi:"].iter().any(|prefix| import.starts_with(prefix))
+}

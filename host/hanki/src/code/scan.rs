@@ -1,0 +1,202 @@
+//! A look over a component before it is compiled. Compiling cannot be cancelled, and a small file of nested components
+//! can stand for billions of instances.
+
+use wasmparser::{
+    BinaryReaderError, CanonicalFunction, ComponentAlias, ComponentExternalKind, ComponentInstance,
+    ComponentOuterAliasKind, ComponentTypeRef, Encoding, FunctionBody, Instance, Parser, Payload,
+};
+
+use crate::engine::{POOLED_CORE_INSTANCES, POOLED_ITEMS, POOLED_TABLE_ELEMENTS, POOLED_TABLES};
+
+/// Definitions, counted once for each instance of the component that holds them.
+const MOST_ITEMS: u64 = 200_000;
+/// Functions that cross between components, counted likewise. Each gets machine code of its own.
+const MOST_ADAPTERS: u64 = 20_000;
+const MOST_FUNCTIONS: u64 = 250_000;
+const MOST_NESTED: usize = 16;
+const LARGEST_FUNCTION: u64 = 2 << 20;
+/// A few bytes can declare 50,000 locals, and the time to compile a function grows with its locals times its size.
+const MOST_LOCALS: u64 = 10_000_000;
+const MOST_WORK: u64 = 20_000_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("it is not a valid WebAssembly component: {0}")]
+    Invalid(#[from] BinaryReaderError),
+    #[error("it is a core WebAssembly module, not a component; `hanki build` wraps one that was made with wit-bindgen")]
+    CoreModule,
+    #[error("it passes components around as values, which this host does not run")]
+    HigherOrder,
+    #[error("it is past the budget for compiling: more than {1} {0}")]
+    TooCostly(&'static str, u64),
+}
+
+pub(super) struct Survey {
+    /// It has one memory and small tables, as the compiler's own output does, and needs no WASI.
+    pub fits_pool: bool,
+}
+
+/// What one instance of a component comes to.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    items: u64,
+    adapters: u64,
+}
+
+/// A component or a core module that is being read.
+#[derive(Default)]
+struct Level {
+    is_module: bool,
+    cost: Cost,
+    /// The cost of each component in its index space.
+    components: Vec<Cost>,
+}
+
+#[derive(Default)]
+struct Totals {
+    functions: u64,
+    locals: u64,
+    work: u64,
+    memories: u32,
+    tables: u32,
+    core_instances: u64,
+    /// A second instance of a module would have its memories and tables again.
+    instantiated: Vec<u32>,
+    is_unusual: bool,
+}
+
+pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> {
+    let (mut levels, mut totals) = (Vec::<Level>::new(), Totals::default());
+    let within =
+        |count: u64, what, most| if has_budget && count > most { Err(Refusal::TooCostly(what, most)) } else { Ok(()) };
+    let mut whole = Cost::default();
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload? {
+            Payload::Version { encoding: Encoding::Module, .. } if levels.is_empty() => {
+                return Err(Refusal::CoreModule);
+            }
+            Payload::Version { encoding, .. } => {
+                levels.push(Level { is_module: encoding == Encoding::Module, ..Level::default() });
+                within(levels.len() as u64, "levels of nesting", MOST_NESTED as u64)?;
+            }
+            Payload::End(_) => match (levels.pop().unwrap_or_default(), levels.last_mut()) {
+                (ended, Some(outer)) if !ended.is_module => outer.components.push(ended.cost),
+                // Even an empty module costs as much to compile as a few functions.
+                (_, Some(outer)) => outer.cost.adapters += 4,
+                (ended, None) => whole = ended.cost,
+            },
+            Payload::CodeSectionEntry(body) => {
+                totals.add_function(&body)?;
+                within(body.as_bytes().len() as u64, "bytes in one function", LARGEST_FUNCTION)?;
+                within(totals.functions, "functions", MOST_FUNCTIONS)?;
+                within(totals.locals, "locals", MOST_LOCALS)?;
+                within(totals.work, "locals times bytes of code", MOST_WORK)?;
+            }
+            Payload::MemorySection(memories) => {
+                totals.memories = totals.memories.saturating_add(memories.count());
+                totals.is_unusual |= memories.into_iter().flatten().any(|memory| memory.memory64 || memory.shared);
+            }
+            Payload::TableSection(tables) => {
+                totals.tables = totals.tables.saturating_add(tables.count());
+                totals.is_unusual |= tables.into_iter().flatten().any(|table| table.ty.initial > POOLED_TABLE_ELEMENTS);
+            }
+            other => read_component_section(other, &mut levels, &mut totals)?,
+        }
+        let cost = levels.last().map_or(whole, |level| level.cost);
+        within(cost.items, "definitions, once nested components are expanded", MOST_ITEMS)?;
+        within(cost.adapters, "imported and exported functions", MOST_ADAPTERS)?;
+    }
+    let is_small =
+        totals.memories <= 1 && totals.tables <= POOLED_TABLES && totals.core_instances <= POOLED_CORE_INSTANCES;
+    Ok(Survey { fits_pool: is_small && whole.items <= POOLED_ITEMS && !totals.is_unusual })
+}
+
+fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut Totals) -> Result<(), Refusal> {
+    let [outer @ .., level] = levels else { return Ok(()) };
+    let mut items = 0;
+    match payload {
+        Payload::InstanceSection(instances) => {
+            for instance in instances {
+                items += 1 + match instance? {
+                    Instance::Instantiate { module_index, args } => {
+                        totals.core_instances += 1;
+                        totals.is_unusual =
+                            totals.is_unusual || !outer.is_empty() || totals.instantiated.contains(&module_index);
+                        totals.is_unusual |= totals.core_instances > POOLED_CORE_INSTANCES;
+                        totals.instantiated.push(module_index);
+                        args.len()
+                    }
+                    Instance::FromExports(exports) => exports.len(),
+                };
+            }
+        }
+        Payload::ComponentInstanceSection(instances) => {
+            for instance in instances {
+                items += 1 + match instance? {
+                    ComponentInstance::Instantiate { component_index, args } => {
+                        let inner = level.components.get(component_index as usize).copied().unwrap_or_default();
+                        level.cost.items = level.cost.items.saturating_add(inner.items);
+                        level.cost.adapters = level.cost.adapters.saturating_add(inner.adapters);
+                        args.len()
+                    }
+                    ComponentInstance::FromExports(exports) => exports.len(),
+                };
+            }
+        }
+        Payload::ComponentAliasSection(aliases) => {
+            for alias in aliases {
+                items += 1;
+                match alias? {
+                    ComponentAlias::InstanceExport { kind: ComponentExternalKind::Component, .. } => {
+                        return Err(Refusal::HigherOrder);
+                    }
+                    ComponentAlias::Outer { kind: ComponentOuterAliasKind::Component, count, index } => {
+                        let holder = outer.iter().chain([&*level]).nth_back(count as usize);
+                        let cost = holder.and_then(|holder| holder.components.get(index as usize).copied());
+                        level.components.push(cost.unwrap_or_default());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Payload::ComponentImportSection(imports) => {
+            for import in imports {
+                let import = import?;
+                items += 1;
+                totals.is_unusual |= import.name.name.starts_with("wasi:");
+                if matches!(import.ty, ComponentTypeRef::Component(_)) {
+                    return Err(Refusal::HigherOrder);
+                }
+            }
+        }
+        Payload::ComponentExportSection(exports) => {
+            for export in exports {
+                items += 1;
+                if export?.kind == ComponentExternalKind::Component {
+                    return Err(Refusal::HigherOrder);
+                }
+            }
+        }
+        Payload::ComponentCanonicalSection(functions) => {
+            for function in functions {
+                items += 1;
+                level.cost.adapters += u64::from(!matches!(function?, CanonicalFunction::Lift { .. }));
+            }
+        }
+        Payload::ComponentTypeSection(types) => items += types.count() as usize,
+        _ => {}
+    }
+    level.cost.items = level.cost.items.saturating_add(items as u64);
+    Ok(())
+}
+
+impl Totals {
+    fn add_function(&mut self, body: &FunctionBody) -> Result<(), BinaryReaderError> {
+        let groups = body.get_locals_reader()?.into_iter();
+        let locals = groups.map(|group| group.map(|(count, _)| u64::from(count))).sum::<Result<u64, _>>()?;
+        self.functions += 1;
+        self.locals = self.locals.saturating_add(locals);
+        self.work = self.work.saturating_add(locals.saturating_mul(body.as_bytes().len() as u64));
+        Ok(())
+    }
+}

@@ -1,0 +1,287 @@
+//! Which files code may reach.
+//!
+//! A path is first resolved, links and all, to decide which grant it falls in. It is then opened through `cap-std`,
+//! beneath that grant's directory, so that a link swapped in meanwhile still cannot lead out.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use crate::budget::{Exhausted, Hold, Resource};
+use crate::code::default_cache_directory;
+use crate::origin::describe;
+use crate::{Host, text};
+
+const LONGEST_PATH: usize = 4096;
+/// How many components a path may have, with those of the links on its way.
+const MOST_STEPS: usize = 1024;
+/// Each grant holds a descriptor, so code that makes grants of its own gets only so many at once.
+const MOST_GRANTS: usize = 1024;
+
+#[derive(Clone, Default)]
+pub(crate) struct Files {
+    grants: Vec<Arc<Grant>>,
+    /// The caches of compiled code, which no grant reaches: whoever writes there runs native code.
+    forbidden: Vec<PathBuf>,
+    is_everything: bool,
+}
+
+struct Grant {
+    /// Absolute, with no links.
+    root: PathBuf,
+    /// Absolute, as it was written.
+    written: PathBuf,
+    /// The root, or its parent where the root is a file or does not exist yet.
+    directory: Arc<Dir>,
+    is_directory: bool,
+    access: Access,
+    _descriptor: Option<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// Whether a link at the end of a path is followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Follow {
+    Yes,
+    No,
+}
+
+/// A path that lies in a grant.
+#[derive(Clone)]
+pub(crate) struct Place {
+    grant: Arc<Grant>,
+    /// Absolute, with no links on the way.
+    pub path: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FileError {
+    #[error("it is not granted")]
+    Denied(Access),
+    #[error("the cache of compiled code is never granted")]
+    Forbidden,
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
+    #[error("{}", describe(.0))]
+    Io(#[from] io::Error),
+}
+
+impl FileError {
+    /// The whole message. It names only what the code itself wrote, never where a link leads.
+    pub fn about(&self, path: &Path) -> String {
+        let path = text::excerpt(&path.to_string_lossy(), LONGEST_PATH);
+        match self {
+            FileError::Denied(Access::Read) => {
+                format!("{path}: reading it is not granted; allow it with --allow-read {path}")
+            }
+            FileError::Denied(Access::Write) => {
+                format!("{path}: writing it is not granted; allow it with --allow-write {path}")
+            }
+            other => format!("{path}: {other}"),
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, FileError::Io(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    }
+}
+
+impl Files {
+    pub fn everything() -> &'static Files {
+        static EVERYTHING: LazyLock<Files> = LazyLock::new(|| {
+            let grant = Dir::open_ambient_dir("/", ambient_authority()).map(|directory| {
+                let (root, written, directory) = ("/".into(), "/".into(), Arc::new(directory));
+                Arc::new(Grant {
+                    root,
+                    written,
+                    directory,
+                    is_directory: true,
+                    access: Access::Write,
+                    _descriptor: None,
+                })
+            });
+            Files { grants: grant.into_iter().collect(), forbidden: Vec::new(), is_everything: true }
+        });
+        &EVERYTHING
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.is_everything
+    }
+
+    /// Grants for exactly these paths, each of which has to lie within this.
+    pub fn narrowed(&self, read: &[PathBuf], write: &[PathBuf], host: &Host) -> Result<Files, String> {
+        let wanted = read.iter().map(|path| (path, Access::Read)).chain(write.iter().map(|path| (path, Access::Write)));
+        match read.len() + write.len() {
+            0 => return Ok(Files::default()),
+            ..=MOST_GRANTS => {}
+            _ => return Err(format!("cannot grant more than {MOST_GRANTS} paths")),
+        }
+        let grant = |(path, access): (&PathBuf, _)| {
+            self.grant(path, access, host).map(Arc::new).map_err(|error| format!("cannot grant {}", error.about(path)))
+        };
+        let caches = default_cache_directory().into_iter().chain(host.0.settings.disk_cache.clone());
+        let forbidden =
+            caches.filter_map(|cache| Files::everything().resolve(&cache, Follow::Yes).ok().flatten()).collect();
+        Ok(Files { grants: wanted.map(grant).collect::<Result<_, _>>()?, forbidden, is_everything: false })
+    }
+
+    pub fn extend(&mut self, other: &Files) {
+        self.grants.extend(other.grants.iter().cloned());
+        self.forbidden.extend(other.forbidden.iter().cloned());
+        self.is_everything |= other.is_everything;
+    }
+
+    /// Directories that hold the grants, under each name that code may know them by.
+    pub fn directories(&self) -> Vec<PathBuf> {
+        let names =
+            self.grants.iter().flat_map(|grant| [&grant.root, &grant.written].map(|name| (name, grant.is_directory)));
+        let mut directories: Vec<PathBuf> = names
+            .filter_map(|(name, is_directory)| if is_directory { Some(&**name) } else { name.parent() })
+            .map(Into::into)
+            .collect();
+        directories.sort();
+        directories.dedup();
+        directories
+    }
+
+    /// Finds the grant that a path falls in. Whether a file outside exists makes no difference to the answer.
+    pub fn locate(&self, path: &Path, access: Access, follow: Follow) -> Result<Place, FileError> {
+        let path = self.resolve(path, follow)?.ok_or(FileError::Denied(access))?;
+        let holders = self.grants.iter().filter(|grant| grant.access >= access && path.starts_with(&grant.root));
+        let grant = holders.min_by_key(|grant| grant.root.as_os_str().len()).ok_or(FileError::Denied(access))?.clone();
+        if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
+            return Err(FileError::Forbidden);
+        }
+        Ok(Place { grant, path })
+    }
+
+    /// As `locate`, for a name that is to be removed, moved or replaced.
+    pub fn locate_entry(&self, path: &Path) -> Result<Place, FileError> {
+        let place = self.locate(path, Access::Write, Follow::No)?;
+        if self.forbidden.iter().any(|cache| cache.starts_with(&place.path)) {
+            return Err(FileError::Forbidden);
+        }
+        if place.grant.is_directory && place.path == place.grant.root {
+            return Err(
+                io::Error::new(io::ErrorKind::ResourceBusy, "a granted directory cannot be moved or removed").into()
+            );
+        }
+        Ok(place)
+    }
+
+    fn grant(&self, path: &Path, access: Access, host: &Host) -> Result<Grant, FileError> {
+        let place = self.locate(path, access, Follow::Yes)?;
+        let is_directory = match place.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && access == Access::Write => false,
+            found => found?.is_dir(),
+        };
+        let directory = match place.path.parent() {
+            _ if is_directory => place.open_directory()?,
+            _ if place.path == place.grant.root => place.grant.directory.clone(),
+            parent => Place { path: parent.unwrap_or(&place.path).into(), ..place.clone() }.open_directory()?,
+        };
+        // The host's own grants are its business; those that a plugin makes count as its open files.
+        let descriptor = (!self.is_everything).then(|| host.0.budget.hold(Resource::Files, 1)).transpose()?;
+        let written = std::path::absolute(path)?;
+        Ok(Grant { root: place.path, written, directory, is_directory, access, _descriptor: descriptor })
+    }
+
+    /// The absolute path with no `..` and no links, or `None` if working that out would tell of files outside.
+    fn resolve(&self, path: &Path, follow: Follow) -> io::Result<Option<PathBuf>> {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        if bytes.is_empty() {
+            return Err(Errno::NOENT.into());
+        } else if bytes.len() > LONGEST_PATH {
+            return Err(Errno::NAMETOOLONG.into());
+        } else if bytes.contains(&0) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot hold a NUL"));
+        }
+        let start = if path.is_absolute() { PathBuf::from("/") } else { std::env::current_dir()? };
+        let (mut at, mut ahead) = (start.clone(), steps(path));
+        let is_inside = |at: &Path| self.grants.iter().any(|grant| at.starts_with(&grant.root));
+        let leads_in = |at: &Path| start.starts_with(at) || self.grants.iter().any(|grant| grant.root.starts_with(at));
+        for _ in 0..MOST_STEPS {
+            let Some(step) = ahead.pop() else { return Ok(Some(at)) };
+            if step == ".." {
+                if !is_inside(&at) && !leads_in(&at) {
+                    return Ok(None);
+                }
+                at.pop();
+                continue;
+            }
+            at.push(step);
+            if (follow == Follow::Yes || !ahead.is_empty())
+                && !leads_in(&at)
+                && let Ok(target) = at.read_link()
+            {
+                at.pop();
+                ahead.extend(steps(&target));
+            }
+        }
+        if is_inside(&at) { Err(Errno::LOOP.into()) } else { Ok(None) }
+    }
+}
+
+/// The components of a path, last first. The root is the step `/`.
+fn steps(path: &Path) -> Vec<OsString> {
+    path.components().rev().filter(|part| *part != Component::CurDir).map(|part| part.as_os_str().into()).collect()
+}
+
+impl Place {
+    /// The directory to work in, and the path beneath it.
+    pub fn at(&self) -> io::Result<(Arc<Dir>, &Path)> {
+        let Grant { root, directory, is_directory, .. } = &*self.grant;
+        let beneath = self.path.strip_prefix(root).unwrap_or(&self.path);
+        let name = Path::new(root.file_name().unwrap_or_default());
+        Ok(match (is_directory, beneath.as_os_str().is_empty()) {
+            (true, true) => (directory.clone(), Path::new(".")),
+            (true, false) => (directory.clone(), beneath),
+            (false, true) => (directory.clone(), name),
+            (false, false) => (open_directory(directory, name)?, beneath),
+        })
+    }
+
+    /// Of a link itself, where the path ends in one.
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.at().and_then(|(directory, path)| directory.symlink_metadata(path))
+    }
+
+    pub fn open_directory(&self) -> io::Result<Arc<Dir>> {
+        self.at().and_then(|(directory, path)| open_directory(&directory, path))
+    }
+
+    /// Opens a regular file. Opening anything else could block for good, or do something by itself.
+    pub fn open(&self, options: &mut OpenOptions) -> io::Result<std::fs::File> {
+        let regular = |is_file: bool, is_directory: bool| match (is_file, is_directory) {
+            (true, _) => Ok(()),
+            (_, true) => Err(io::Error::from(Errno::ISDIR)),
+            _ => Err(io::Error::new(io::ErrorKind::Unsupported, "it is not a regular file")),
+        };
+        let (directory, path) = self.at()?;
+        if let Ok(found) = directory.symlink_metadata(path) {
+            regular(found.is_file(), found.is_dir())?;
+        }
+        let flags = OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY;
+        let file = directory.open_with(path, options.custom_flags(flags.bits() as i32))?.into_std();
+        file.metadata().and_then(|opened| regular(opened.is_file(), opened.is_dir()))?;
+        Ok(file)
+    }
+}
+
+fn open_directory(parent: &Dir, path: &Path) -> io::Result<Arc<Dir>> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW;
+    let opened = parent.open_with(path, OpenOptions::new().read(true).custom_flags(flags.bits() as i32))?;
+    Ok(Arc::new(Dir::from_std_file(opened.into_std())))
+}

@@ -1,0 +1,66 @@
+//! Calls from async code. They are the blocking calls, on a thread of Hanki's own unless they are known to be quick.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::Semaphore;
+
+use super::{Instance, Module};
+use crate::call::{self, ASYNC_THREADS, Cancellations, Frame};
+use crate::error::Stop;
+use crate::{CallError, CancelToken, Data};
+
+static THREADS: Semaphore = Semaphore::const_new(ASYNC_THREADS);
+
+impl Module {
+    /// As `__call`.
+    #[doc(hidden)]
+    pub async fn __call_async<R: Data + Send + 'static, E>(
+        &self,
+        method: usize,
+        arguments: Vec<u8>,
+    ) -> Result<Option<R>, CallError<E>> {
+        Ok(self.enter_async(move |instance| instance.call_reading(method, &arguments)).await?)
+    }
+
+    /// As `enter`. Dropping the future cancels a pure call, and lets any other run to its end, so that nothing is lost.
+    pub(super) async fn enter_async<R: Send + 'static>(
+        &self,
+        call: impl Fn(&mut Instance) -> wasmtime::Result<R> + Send + Sync + 'static,
+    ) -> Result<R, Stop> {
+        // In a host function the thread is a call's already, and staying on it keeps that call's deadline.
+        if call::is_nested() {
+            return self.enter(call);
+        }
+        // Changing threads costs a hundred short calls. A pure call can be tried here, and begun again if it takes long.
+        if self.0.is_quick.load(Relaxed) {
+            let if_pure = |instance: &mut Instance| {
+                if instance.state().version.compiled.code.is_pure { call(instance) } else { Err(Stop::TooSlow.into()) }
+            };
+            match Frame::new(&Cancellations::default(), None).impatient().run(|| self.enter(if_pure)) {
+                Err(Stop::TooSlow) => self.0.is_quick.store(false, Relaxed),
+                outcome => return outcome,
+            }
+        }
+        // A call that is still waiting for a thread is in progress too, as far as `cancel` goes.
+        let seen = self.0.owner.cancellations.count();
+        let (module, token) = (self.clone(), CancelToken::new());
+        let mut on_drop =
+            CancelOnDrop(self.version().is_some_and(|version| version.compiled.code.is_pure).then(|| token.clone()));
+        let thread = THREADS.acquire().await;
+        let task = call::runtime()?.spawn_blocking(move || {
+            let _thread = thread;
+            Frame::since(&module.0.owner.cancellations, seen).run(|| token.run(|| module.enter(call)))
+        });
+        let outcome = task.await;
+        on_drop.0 = None;
+        outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
+
+struct CancelOnDrop(Option<CancelToken>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(CancelToken::cancel);
+    }
+}

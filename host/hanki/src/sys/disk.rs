@@ -1,0 +1,160 @@
+//! Changes to files, within the grants and the disk limit. Hanki's own imports and WASI both make them here.
+//!
+//! Growth is charged before anything is touched, so a refused change destroys nothing.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Mutex;
+
+use cap_std::fs::OpenOptions;
+
+use crate::budget::{Resource, lock};
+use crate::grants::{Access, FileError, Follow, Place};
+use crate::owner::Owner;
+
+/// What making a file or a directory counts as.
+const ENTRY_BYTES: u64 = 4096;
+
+/// The inodes of the files that guests hold open. Removing one of those frees no space.
+static HELD_OPEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+/// Where in a file bytes go.
+#[derive(Clone, Copy)]
+pub(crate) enum Position {
+    At(u64),
+    End,
+}
+
+/// Marks a file as held open while it lives.
+pub(crate) struct HeldOpen(u64);
+
+impl HeldOpen {
+    pub fn new(file: &File) -> io::Result<HeldOpen> {
+        let inode = file.metadata()?.ino();
+        lock(&HELD_OPEN).push(inode);
+        Ok(HeldOpen(inode))
+    }
+}
+
+impl Drop for HeldOpen {
+    fn drop(&mut self) {
+        let mut held = lock(&HELD_OPEN);
+        if let Some(at) = held.iter().position(|&inode| inode == self.0) {
+            held.swap_remove(at);
+        }
+    }
+}
+
+/// Replaces a file's content, or adds to it. The file is made if missing.
+pub(crate) fn put(owner: &Owner, path: &Path, data: &[u8], appends: bool) -> Result<(), FileError> {
+    if owner.terms.is_trusted && owner.terms.limits.disk == u64::MAX {
+        // With the user's whole authority, devices and pipes open too.
+        let mut file = File::options().create(true).write(true).append(appends).truncate(!appends).open(path)?;
+        return Ok(io::Write::write_all(&mut file, data)?);
+    }
+    let place = owner.authority().files.locate(path, Access::Write, Follow::Yes)?;
+    let _measuring = lock(&owner.disk);
+    let old = place.metadata().ok().map(|found| found.len());
+    let new = data.len() as u64 + if appends { old.unwrap_or(0) } else { 0 };
+    charged(owner, old.map_or(ENTRY_BYTES + new, |old| new.saturating_sub(old)), || {
+        let mut file = place.open(OpenOptions::new().create(true).write(true).append(appends))?;
+        io::Write::write_all(&mut file, data)?;
+        if !appends && old.is_some_and(|old| old > new) { shrink(owner, &file, new) } else { Ok(()) }
+    })
+}
+
+/// Opens a file for writing, making it if `creates` and it is missing.
+pub(crate) fn open_to_write(
+    owner: &Owner,
+    place: &Place,
+    options: &mut OpenOptions,
+    creates: bool,
+) -> Result<File, FileError> {
+    let _measuring = lock(&owner.disk);
+    charged(owner, if creates && place.metadata().is_err() { ENTRY_BYTES } else { 0 }, || {
+        place.open(options.write(true).create(creates))
+    })
+}
+
+pub(crate) fn write_at(owner: &Owner, file: &File, data: &[u8], position: Position) -> Result<(), FileError> {
+    let _measuring = lock(&owner.disk);
+    let old = file.metadata()?.len();
+    let start = if let Position::At(offset) = position { offset } else { old };
+    let end = if data.is_empty() { 0 } else { start.saturating_add(data.len() as u64) };
+    charged(owner, end.saturating_sub(old), || file.write_all_at(data, start))
+}
+
+pub(crate) fn set_length(owner: &Owner, file: &File, new: u64) -> Result<(), FileError> {
+    let _measuring = lock(&owner.disk);
+    match new.checked_sub(file.metadata()?.len()) {
+        Some(growth) => charged(owner, growth, || file.set_len(new)),
+        None => Ok(shrink(owner, file, new)?),
+    }
+}
+
+/// Makes one directory, or with `parents`, all that are missing.
+pub(crate) fn make_directory(owner: &Owner, path: &Path, parents: bool) -> Result<(), FileError> {
+    let files = &owner.authority().files;
+    let place = files.locate(path, Access::Write, Follow::Yes)?;
+    let _measuring = lock(&owner.disk);
+    let upwards = place.path.ancestors().map_while(|above| files.locate(above, Access::Write, Follow::No).ok());
+    let missing: Vec<Place> = match parents {
+        true => upwards.take_while(|above| !above.metadata().is_ok_and(|found| found.is_dir())).collect(),
+        false => vec![place.clone()],
+    };
+    let create = |place: &Place| place.at().and_then(|(directory, path)| directory.create_dir(path));
+    charged(owner, ENTRY_BYTES * missing.len() as u64, || missing.iter().rev().try_for_each(create))
+}
+
+/// Removes a file, a link or an empty directory. `is_directory` says which it has to be, if that matters.
+pub(crate) fn remove(owner: &Owner, path: &Path, is_directory: Option<bool>) -> Result<(), FileError> {
+    let place = owner.authority().files.locate_entry(path)?;
+    let _measuring = lock(&owner.disk);
+    let (found, (directory, path)) = (place.metadata()?, place.at()?);
+    if is_directory.unwrap_or(found.is_dir()) { directory.remove_dir(path) } else { directory.remove_file(path) }?;
+    owner.budget.give(Resource::Disk, freed(&found));
+    Ok(())
+}
+
+pub(crate) fn rename(owner: &Owner, source: &Place, target: &Place) -> Result<(), FileError> {
+    let _measuring = lock(&owner.disk);
+    let replaced = target.metadata().ok().filter(|_| source.path != target.path);
+    let ((from, source), (to, target)) = (source.at()?, target.at()?);
+    from.rename(source, &to, target)?;
+    owner.budget.give(Resource::Disk, replaced.as_ref().map_or(0, freed));
+    Ok(())
+}
+
+/// The charge stands even if the change fails part way, unless the failure shows that nothing was written.
+fn charged<R>(owner: &Owner, bytes: u64, change: impl FnOnce() -> io::Result<R>) -> Result<R, FileError> {
+    owner.budget.take(Resource::Disk, bytes)?;
+    let outcome = change();
+    if outcome
+        .as_ref()
+        .is_err_and(|error| !matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    {
+        owner.budget.give(Resource::Disk, bytes);
+    }
+    Ok(outcome?)
+}
+
+fn shrink(owner: &Owner, file: &File, new: u64) -> io::Result<()> {
+    let old = file.metadata()?;
+    file.set_len(new)?;
+    owner.budget.give(Resource::Disk, old.len().min(old.blocks() * 512).saturating_sub(new));
+    Ok(())
+}
+
+/// What is given back when this name goes.
+fn freed(found: &cap_std::fs::Metadata) -> u64 {
+    use cap_std::fs::MetadataExt;
+    if found.is_dir() {
+        ENTRY_BYTES
+    } else if found.nlink() > 1 || lock(&HELD_OPEN).contains(&found.ino()) {
+        0
+    } else {
+        ENTRY_BYTES + found.len().min(found.blocks() * 512)
+    }
+}

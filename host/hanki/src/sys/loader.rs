@@ -1,0 +1,97 @@
+//! Finding and compiling the files that a guest asks to load.
+
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::OpenOptions;
+
+use crate::budget::{Hold, Resource};
+use crate::code::{self, Wanted, directory_of};
+use crate::error::Stop;
+use crate::grants::{Access, FileError, Files, Follow};
+use crate::module::State;
+use crate::origin::{Input, describe, read_code};
+use crate::owner::Owner;
+use crate::text::excerpt;
+use crate::{Compiled, ModuleLoadError, call};
+
+/// All that one version of a module may load from.
+pub(crate) struct Loader {
+    pub files: Files,
+}
+
+impl Loader {
+    /// `None` if the module may load nothing. `directory` is that of its own file.
+    pub fn new(owner: &Owner, directory: Option<&Path>) -> Result<Option<Loader>, String> {
+        let (terms, Some(loading)) = (&owner.terms, &owner.terms.loading) else { return Ok(None) };
+        let own = directory.filter(|directory| loading.within.locate(directory, Access::Read, Follow::Yes).is_ok());
+        let roots: Vec<PathBuf> = own.map(Path::to_owned).into_iter().chain(terms.lib_paths.iter().cloned()).collect();
+        let mut files = Files::everything().narrowed(&roots, &[], &terms.host)?;
+        files.extend(&loading.roots);
+        files.extend(&owner.authority().files);
+        Ok(Some(Loader { files }))
+    }
+}
+
+/// Compiles the file that `path` names in the source file `origin`. The code is charged to the guest that asked.
+pub(super) fn compile(
+    state: &State,
+    path: &str,
+    origin: &str,
+    wanted: &Wanted,
+) -> Result<Result<(Compiled, Hold), ModuleLoadError>, Stop> {
+    let (owner, version, wanted) = (state.owner.clone(), state.version.clone(), wanted.clone());
+    let (path, origin) =
+        (path[..path.floor_char_boundary(8192)].to_owned(), origin[..origin.floor_char_boundary(8192)].to_owned());
+    let refused = |path: &str, why: &dyn std::fmt::Display| ModuleLoadError::cannot_load(&excerpt(path, 500), why);
+    let compiling = match owner.budget.hold(Resource::Compilations, 1) {
+        Ok(compiling) => compiling,
+        Err(why) => return Ok(Err(refused(&path, &why))),
+    };
+    call::detached(move || {
+        let (_compiling, terms) = (compiling, &owner.terms);
+        let loader =
+            version.loader.as_ref().ok_or_else(|| refused(&path, &"the host has not let this plugin load others"))?;
+        let beside = directory_of(&origin, version.compiled.directory.as_deref(), &terms.lib_paths);
+        let places = beside.into_iter().chain([PathBuf::new()]).chain(terms.lib_paths.iter().cloned());
+        let input = find(&loader.files, &path, places).map_err(|why| refused(&path, &why))?;
+        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted)?;
+        let charge = owner.budget.hold(Resource::Memory, compiled.code.size).map_err(|why| refused(&path, &why))?;
+        Ok((compiled, charge))
+    })
+}
+
+fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Result<Input, String> {
+    // An error would quote the file, so sandboxed code gets none but these, by their own names or through a link.
+    let is_code = |path: &Path| {
+        files.is_everything() || path.extension().is_some_and(|ending| ending == "hk" || ending == "wasm")
+    };
+    if !is_code(path.as_ref()) {
+        return Err("only .hk and .wasm files can be loaded".into());
+    }
+    let working = std::env::current_dir().unwrap_or_default();
+    let mut tried: Vec<String> = Vec::new();
+    for candidate in places.map(|place| place.join(path)) {
+        let name = candidate.strip_prefix(&working).unwrap_or(&candidate).display().to_string();
+        let place = files.locate(&candidate, Access::Read, Follow::Yes);
+        let place =
+            place.and_then(|place| if is_code(&place.path) { Ok(place) } else { Err(FileError::Denied(Access::Read)) });
+        let read = place.and_then(|place| Ok((read_code(place.open(OpenOptions::new().read(true))?)?, place)));
+        let failure = match read {
+            Ok((bytes, place)) => {
+                return Ok(Input {
+                    name,
+                    bytes,
+                    directory: place.path.parent().map(Path::to_owned),
+                    within: Some(files.clone()),
+                });
+            }
+            Err(error) if error.is_not_found() => format!("{name} (not found)"),
+            Err(FileError::Io(error)) => return Err(describe(&error)),
+            Err(_) => format!("{name} (not allowed; allow it with --allow-read {name})"),
+        };
+        if !tried.contains(&failure) {
+            tried.push(failure);
+        }
+    }
+    Err(format!("tried {}", tried.join(", ")))
+}

@@ -1,0 +1,206 @@
+//! `hanki:plugin/modules`: a guest loading and calling other modules.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hanki_abi::{Effects, Interface, wire};
+use wasmtime::component::WasmList;
+
+use super::wit::modules as wit;
+use super::{Console, Context, Imports, loader};
+use crate::budget::{Hold, Resource};
+use crate::code::Wanted;
+use crate::error::Stop;
+use crate::grants::{Authority, Requested};
+use crate::interface::Contract;
+use crate::module::{Provider, State, call_extern, unloaded};
+use crate::owner::{Loading, Terms};
+use crate::{Fault, Limits, Module, ModuleLoadError, call};
+
+const LARGEST_INTERFACE: usize = 4 << 20;
+
+/// A module that a guest loaded.
+pub(super) struct Loaded {
+    pub module: Module,
+    interface: Arc<Interface>,
+    /// What the host keeps for it besides its code.
+    _charge: Hold,
+}
+
+type Reply = (Result<Vec<u8>, wit::NoReply>,);
+
+pub(super) fn link(imports: &mut Imports) -> wasmtime::Result<()> {
+    imports.slow("load", |store, (path, origin, expected, options): (String, String, String, _)| {
+        let loaded = load(store.data_mut(), &path, &origin, &expected, options)?;
+        call::check()?;
+        Ok((loaded.map_err(wit::ModuleLoadError::from),))
+    })?;
+    imports.slow("reload", |store, (handle, path, origin): (u32, String, String)| {
+        let reloaded = reload(store.data_mut(), handle, &path, &origin)?;
+        call::check()?;
+        Ok((reloaded.map_err(wit::ModuleLoadError::from),))
+    })?;
+    imports.quick("unload", |store, (handle,): (u32,)| {
+        store.data_mut().scratch().handles.modules.remove(&handle).inspect(|loaded| loaded.module.unload());
+        Ok(())
+    })?;
+    imports.quick("share", |store, (handle,): (u32,)| {
+        let handles = &mut store.data_mut().scratch().handles;
+        if let Some(provider) = handles.module(handle).cloned().map(Provider::Module) {
+            handles.shared.retain(|old| old.name() != provider.name() && old.is_alive());
+            handles.shared.push(provider);
+        }
+        Ok(())
+    })?;
+    imports.slow("call", |store, (handle, method, arguments): (u32, u32, WasmList<u8>)| {
+        let Some(loaded) = store.data().scratch.as_ref().and_then(|scratch| scratch.handles.modules.get(&handle))
+        else {
+            return Ok((Err(wit::NoReply::Released),));
+        };
+        let called = loaded
+            .interface
+            .methods
+            .get(method as usize)
+            .ok_or_else(|| Stop::trap("a call of a method that does not exist"))?;
+        let arguments = arguments.as_le_slice(&*store);
+        wire::validate(arguments, called.signature.params.iter().map(|param| &param.shape))?;
+        let outcome = loaded.module.call_for_guest(&loaded.interface, method as usize, arguments);
+        reply(store, outcome)
+    })?;
+    imports.slow("call-extern", |store, (position, method, arguments): (u32, u32, WasmList<u8>)| {
+        let outcome = call_extern(store.data(), position as usize, method as usize, arguments.as_le_slice(&*store))?;
+        reply(store, outcome.map(Some))
+    })
+}
+
+fn reply(store: &mut Context, outcome: Result<Option<Vec<u8>>, Stop>) -> Result<Reply, Stop> {
+    Ok((match outcome {
+        Ok(reply) => reply.ok_or(wit::NoReply::LeftOut),
+        Err(Stop::Released) => Err(wit::NoReply::Released),
+        Err(stop) => {
+            // The caller's own deadline is not its to catch.
+            call::check()?;
+            let report = stop.into_report();
+            store.data_mut().scratch().met = Some(report.clone());
+            Err(wit::NoReply::Faulted(Fault::from(report).into()))
+        }
+    },))
+}
+
+fn load(
+    state: &mut State,
+    path: &str,
+    origin: &str,
+    expected: &str,
+    options: Option<wit::LoadOptions>,
+) -> Result<Result<u32, ModuleLoadError>, Stop> {
+    let interface = Some(expected)
+        .filter(|text| text.len() <= LARGEST_INTERFACE)
+        .and_then(|text| serde_json::from_str::<Interface>(text).ok());
+    let interface =
+        interface.filter(|interface| interface.methods.iter().all(|method| method.signature.check().is_ok()));
+    let interface =
+        Arc::new(interface.ok_or_else(|| Stop::trap("the interface to load against is malformed or too large"))?);
+    let grants = options
+        .as_ref()
+        .map_or(0, |options| [&options.net, &options.env].into_iter().flatten().map(|text| text.len() + 64).sum());
+    let charge = state.owner.budget.hold(Resource::Memory, (4 * expected.len() + grants) as u64)?;
+    let effects = interface.methods.iter().fold(Effects::NONE, |all, method| all.union(method.signature.effects));
+    let terms = match terms(state, effects, options) {
+        Ok(terms) => terms,
+        Err(why) => {
+            return Ok(Err(ModuleLoadError::cannot_load(
+                &crate::text::excerpt(path, 500),
+                crate::text::excerpt(&why, 10_000),
+            )));
+        }
+    };
+    let wanted = Wanted::Contract(Contract::dynamic(interface.clone()));
+    let compiled = loader::compile(state, path, origin, &wanted)?;
+    let handles = &mut state.scratch().handles;
+    let handle = handles.next()?;
+    let module =
+        compiled.and_then(|(compiled, code)| Module::new(terms, wanted, compiled, handles.shared.clone(), Some(code)));
+    Ok(module.map(|module| {
+        handles.modules.insert(handle, Loaded { module, interface, _charge: charge });
+        handle
+    }))
+}
+
+fn reload(state: &mut State, handle: u32, path: &str, origin: &str) -> Result<Result<(), ModuleLoadError>, Stop> {
+    let Some(module) = state.scratch().handles.module(handle).cloned() else { return Ok(Err(unloaded())) };
+    let compiled = loader::compile(state, path, origin, module.wanted())?;
+    let shared = state.scratch().handles.shared.clone();
+    Ok(compiled.and_then(|(compiled, code)| module.replace(compiled, shared, Some(code))))
+}
+
+/// What a module that this guest loads is handed. Its budget and its deadlines come out of the guest's own, so nothing
+/// here can raise those.
+fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> Result<Terms, String> {
+    let (owner, own) = (&state.owner, &state.owner.terms);
+    let mut limits = Limits::MODULE;
+    let (granted, has_console): (Authority, bool) = match options {
+        None => (own.granted.for_effects(effects), true),
+        Some(wit::LoadOptions { hackable: true, .. }) => return Err("this host has no hackable mode".into()),
+        Some(wit::LoadOptions { read, write, net, env, timeout_ms, memory_mb, console, hackable: false }) => {
+            let positive = |name, number: i64| {
+                u64::try_from(number).ok().filter(|&n| n > 0).ok_or(format!("`{name}` has to be above 0, not {number}"))
+            };
+            limits.timeout = Some(Duration::from_millis(positive("timeout_ms", timeout_ms)?));
+            limits.memory = positive("memory_mb", memory_mb)?.saturating_mul(1 << 20).min(u64::MAX - 1);
+            let paths = |paths: Vec<String>| paths.into_iter().map(Into::into).collect();
+            (
+                owner
+                    .authority()
+                    .narrowed(&Requested { read: paths(read), write: paths(write), net, env }, &own.host)?,
+                console,
+            )
+        }
+    };
+    limits.memory = limits.memory.min(own.limits.memory);
+    limits.console = limits.console.min(own.limits.console);
+    let loading = own.loading.as_ref().zip(state.version.loader.as_ref());
+    Ok(Terms {
+        host: own.host.clone(),
+        limits,
+        above: owner.budget.clone(),
+        granted,
+        is_trusted: false,
+        console: if has_console { own.console.clone() } else { Console::Withheld },
+        arguments: None,
+        lib_paths: own.lib_paths.clone(),
+        loading: loading
+            .map(|(loading, loader)| Loading { roots: loading.roots.clone(), within: loader.files.clone() }),
+    })
+}
+
+impl From<ModuleLoadError> for wit::ModuleLoadError {
+    fn from(error: ModuleLoadError) -> Self {
+        match error {
+            ModuleLoadError::VersionMismatch => Self::VersionMismatch,
+            ModuleLoadError::IncompatibleInterface(method, why) => Self::IncompatibleInterface((method, why)),
+            ModuleLoadError::DlopenFailed(why) => Self::DlopenFailed(why),
+            ModuleLoadError::ManifestMissing => Self::ManifestMissing,
+            ModuleLoadError::ManifestMalformed(why) => Self::ManifestMalformed(why),
+            ModuleLoadError::StateMigrationRequired(why) => Self::StateMigrationRequired(why),
+            ModuleLoadError::ManifestVersionUnsupported(why) => Self::ManifestVersionUnsupported(why),
+            ModuleLoadError::InvalidHandle(why) => Self::InvalidHandle(why),
+            ModuleLoadError::ModeMismatch(why) => Self::ModeMismatch(why),
+        }
+    }
+}
+
+impl From<Fault> for wit::Fault {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Trap(cause) => Self::Trap(cause),
+            Fault::Timeout => Self::Timeout,
+            Fault::OutOfMemory => Self::OutOfMemory,
+            Fault::StackOverflow => Self::StackOverflow,
+            Fault::Cancelled => Self::Cancelled,
+            Fault::Overloaded => Self::Overloaded,
+            Fault::Deadlock => Self::Deadlock,
+            Fault::Stopped => Self::Stopped,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! `hanki:sys/net`, and the one way out to the network that it shares with WASI.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use url::Host;
+
+use super::wit::net::NetError;
+use super::{Context, Imports, http};
+use crate::budget::{Exhausted, Hold, Resource};
+use crate::call::block_on;
+use crate::error::Stop;
+use crate::grants::parse_host;
+use crate::origin::describe;
+use crate::owner::Owner;
+use crate::text::excerpt;
+
+/// The most that one read gives.
+const LARGEST_READ: i64 = 256 << 10;
+
+pub(crate) struct Connection {
+    pub stream: TcpStream,
+    pub counted: Hold,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NetFailure {
+    #[error("{0}")]
+    Denied(String),
+    #[error("cannot look up {0}: {why}", why = describe(.1))]
+    Lookup(String, io::Error),
+    #[error("cannot connect to {0}: {why}", why = describe(.1))]
+    Connect(String, io::Error),
+    #[error("TLS with {0} failed: {1}")]
+    Tls(String, io::Error),
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
+    #[error("{0}")]
+    Failed(String),
+    /// Not for the guest to catch.
+    #[error(transparent)]
+    Stop(#[from] Stop),
+}
+
+/// Connects to a granted host, at an address that was checked.
+pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Connection, NetFailure> {
+    let hosts = &owner.authority().hosts;
+    if !hosts.allows(host, port) {
+        return Err(NetFailure::Denied(format!(
+            "{host}:{port} is not granted; allow it with --allow-net {host}:{port}"
+        )));
+    }
+    let counted = owner.budget.hold(Resource::Connections, 1)?;
+    let found = look_up(owner, host).await.map_err(|error| NetFailure::Lookup(host.to_string(), error))?;
+    let addresses = || found.iter().map(|address| SocketAddr::new(address.to_canonical(), port));
+    let mut failure = match addresses().next() {
+        Some(first) => {
+            NetFailure::Denied(format!("{host} is at {first}, which is not public; allow it with --allow-net {first}"))
+        }
+        None => NetFailure::Lookup(host.to_string(), io::Error::other("it has no address")),
+    };
+    for address in addresses().filter(|address| hosts.admits(address.ip(), port)) {
+        match owner.terms.host.0.settings.network.connect(address).await {
+            Ok(stream) => {
+                let _ = stream.set_nodelay(true);
+                return Ok(Connection { stream, counted });
+            }
+            Err(error) => failure = NetFailure::Connect(format!("{host}:{port}"), error),
+        }
+    }
+    Err(failure)
+}
+
+/// The addresses of a host that is known to be granted.
+pub(crate) async fn look_up(owner: &Owner, host: &Host) -> io::Result<Vec<IpAddr>> {
+    match host {
+        Host::Domain(name) if name == "localhost" => Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
+        Host::Domain(name) => owner.terms.host.0.settings.network.resolve(name).await,
+        Host::Ipv4(address) => Ok(vec![(*address).into()]),
+        Host::Ipv6(address) => Ok(vec![(*address).into()]),
+    }
+}
+
+pub(crate) fn host_of(text: &str) -> Result<Host, NetFailure> {
+    let host = Some(text).filter(|text| text.len() <= 1024).and_then(parse_host);
+    host.ok_or_else(|| NetFailure::Failed(format!("{:?} is not a host name", excerpt(text, 100))))
+}
+
+pub(super) fn link(imports: &mut Imports) -> wasmtime::Result<()> {
+    imports.slow("fetch", |store, (request,)| {
+        answer(block_on(http::fetch(&store.data().owner, request, store.data().buffer()))?)
+    })?;
+    imports.slow("connect", |store, (host, port): (String, i64)| answer(connect(store, &host, port)))?;
+    imports.slow("write", |store, (handle, data): (u32, Vec<u8>)| {
+        with_stream(store, handle, async |stream| stream.write_all(&data).await)
+    })?;
+    imports.slow("read", |store, (handle, most): (u32, i64)| {
+        with_stream(store, handle, async |stream| {
+            // An empty answer means that the peer has finished, so it cannot be asked for.
+            if most < 1 {
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, "a read has to ask for at least 1 byte"));
+            }
+            let mut bytes = vec![0; most.min(LARGEST_READ) as usize];
+            let count = stream.read(&mut bytes).await?;
+            bytes.truncate(count);
+            Ok(bytes)
+        })
+    })?;
+    imports.quick("close", |store, (handle,): (u32,)| {
+        store.data_mut().scratch().handles.connections.remove(&handle);
+        Ok(())
+    })
+}
+
+fn connect(store: &mut Context, host: &str, port: i64) -> Result<u32, NetFailure> {
+    let port = u16::try_from(port).map_err(|_| NetFailure::Failed(format!("{port} is not a port")))?;
+    let connection = block_on(dial(&store.data().owner, &host_of(host)?, port))??;
+    let handles = &mut store.data_mut().scratch().handles;
+    let handle = handles.next()?;
+    handles.connections.insert(handle, connection);
+    Ok(handle)
+}
+
+fn with_stream<T>(
+    store: &mut Context,
+    handle: u32,
+    operation: impl AsyncFnOnce(&mut TcpStream) -> io::Result<T>,
+) -> Result<(Result<T, NetError>,), Stop> {
+    let Some(connection) = store.data_mut().scratch().handles.connections.get_mut(&handle) else {
+        return Ok((Err(NetError::Closed),));
+    };
+    let failure = |error: io::Error| match error.kind() {
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => NetError::Closed,
+        _ => NetError::Failed(describe(&error)),
+    };
+    Ok((block_on(operation(&mut connection.stream))?.map_err(failure),))
+}
+
+fn answer<T>(outcome: Result<T, NetFailure>) -> Result<(Result<T, NetError>,), Stop> {
+    match outcome {
+        Ok(value) => Ok((Ok(value),)),
+        Err(NetFailure::Stop(stop)) => Err(stop),
+        Err(NetFailure::Denied(why)) => Ok((Err(NetError::Denied(why)),)),
+        Err(other) => Ok((Err(NetError::Failed(other.to_string())),)),
+    }
+}

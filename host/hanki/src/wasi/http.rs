@@ -1,0 +1,53 @@
+//! `wasi:http/outgoing-handler`. It follows no redirects, so each request that a guest makes is checked by itself.
+
+use std::sync::Arc;
+
+use http_body_util::BodyExt;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use crate::owner::Owner;
+use crate::sys::http::send;
+use crate::sys::net::NetFailure;
+
+type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+pub(super) struct Hooks(pub Arc<Owner>);
+
+impl WasiHttpHooks for Hooks {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Pending<()>,
+    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        let owner = self.0.clone();
+        // The guest's own timeouts can only end a request sooner than the call's deadline would.
+        let patience = options.and_then(|options| {
+            Some(options.first_byte_timeout?.saturating_add(options.connect_timeout.unwrap_or_default()))
+        });
+        Box::new(async move {
+            let sent = tokio::time::timeout(patience.unwrap_or(std::time::Duration::MAX), send(&owner, request)).await;
+            let (response, driver) = sent.map_err(|_| Error::ConnectionReadTimeout)?.map_err(code)?;
+            let driver: Pending<()> = Box::new(async {
+                driver.await;
+                Ok(())
+            });
+            Ok((response.map(|body| body.map_err(Error::from).boxed_unsync()), driver))
+        })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        16 << 10
+    }
+}
+
+fn code(failure: NetFailure) -> Error {
+    match failure {
+        NetFailure::Denied(_) => Error::HttpRequestDenied,
+        NetFailure::Lookup(..) => Error::DestinationNotFound,
+        NetFailure::Connect(_, error) => Error::Connect(error),
+        NetFailure::Tls(_, error) => Error::Tls(error),
+        NetFailure::Exhausted(_) => Error::ConnectionLimitReached,
+        other => Error::InternalError(Some(other.to_string())),
+    }
+}
