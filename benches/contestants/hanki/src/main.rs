@@ -1,0 +1,123 @@
+//! Hanki, through the public API and under its default limits.
+
+mod calls;
+mod large;
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use hanki::compiler::{self, BuildOptions, NoSources, Purpose, Source};
+use hanki::{Host, HostBuilder, HostResult, Origin};
+use harness::inputs::{self, Input};
+use harness::{FirstAnswer, Job, Load, Work, program, repeated, timed};
+
+fn main() -> Result<()> {
+    harness::serve(|job, scratch| match job {
+        Job::Compute(name) => compute(&name),
+        Job::Call(call, interface) => calls::through(interface, call),
+        Job::Load(Load::Uncached) => Ok(load(Host::builder())),
+        Job::Load(Load::Cached) => Ok(load(Host::builder().disk_cache(scratch.join("cache")))),
+        Job::Load(Load::Edited) => load_edited(),
+        Job::Instantiate => calls::instantiate(),
+        Job::Threads(threads) => calls::from_threads(threads),
+        Job::HostCall => host_call(),
+        Job::ReadFile(bytes) => read_file(scratch, bytes),
+        Job::Compile(lines) => Ok(compile(lines)),
+    })
+}
+
+#[hanki::interface]
+trait OnNumber {
+    fn run(input: i64) -> String;
+}
+
+#[hanki::interface]
+trait OnText {
+    fn run(input: &str) -> String;
+}
+
+fn compute(name: &str) -> Result<Work> {
+    let (host, path) = (Host::new()?, program(&format!("compute/{name}.hk")));
+    Ok(match inputs::for_program(name)? {
+        Input::Number(number) => {
+            let plugin: OnNumber = host.load(path)?;
+            repeated(move || Ok(plugin.run(number)?))
+        }
+        Input::Text(text) => {
+            let plugin: OnText = host.load(path)?;
+            repeated(move || Ok(plugin.run(&text)?))
+        }
+    })
+}
+
+#[hanki::interface]
+trait Markdown {
+    fn render(text: &str) -> String;
+}
+
+fn load(host: HostBuilder) -> Work {
+    repeated(move || {
+        let plugin: Markdown = host.clone().build()?.load(program("plugins/markdown.hk"))?;
+        Ok(FirstAnswer(plugin.render(inputs::DOCUMENT)?, plugin))
+    })
+}
+
+/// Each edit raises a limit that the document does not reach, so the code is new and the answer is not.
+fn load_edited() -> Result<Work> {
+    const LIMIT: &str = "name.len() < 40";
+    let source = std::fs::read_to_string(program("plugins/markdown.hk"))?;
+    ensure!(source.contains(LIMIT), "markdown.hk has no `{LIMIT}` to edit");
+    let plugin: Markdown = Host::new()?.load(Origin::source("markdown.hk", &source))?;
+    let mut limit = 40;
+    Ok(repeated(move || {
+        limit += 1;
+        plugin.reload(Origin::source("markdown.hk", source.replace(LIMIT, &format!("name.len() < {limit}"))))?;
+        Ok(plugin.render(inputs::DOCUMENT)?)
+    }))
+}
+
+#[hanki::interface]
+trait Store {
+    #[hanki(action)]
+    fn get(key: &str) -> String;
+}
+
+impl StoreProvider for inputs::Table {
+    fn get(&self, key: &str) -> HostResult<String> {
+        Ok(inputs::Table::get(self, key))
+    }
+}
+
+#[hanki::interface]
+trait Lookups {
+    #[hanki(action)]
+    fn look_up(times: i64) -> i64;
+}
+
+fn host_call() -> Result<Work> {
+    let builder = Host::new()?.plugin::<Lookups>().provide::<Store>(inputs::Table::default());
+    let plugin = builder.load(program("plugins/lookups.hk"))?;
+    Ok(timed(move |times| harness::look_up(times, |count| Ok(plugin.look_up(count)?))))
+}
+
+#[hanki::interface]
+trait Files {
+    #[hanki(fs)]
+    fn size_of(path: &str) -> i64;
+}
+
+fn read_file(scratch: &Path, bytes: usize) -> Result<Work> {
+    let path = inputs::file(scratch, bytes)?.display().to_string();
+    let plugin = Host::new()?.plugin::<Files>().allow_read(scratch).load(program("plugins/files.hk"))?;
+    Ok(repeated(move || Ok(plugin.size_of(&path)?)))
+}
+
+/// The answer is the number of exports, which is the same at every size.
+fn compile(lines: usize) -> Work {
+    let text = large::program(lines);
+    repeated(move || {
+        let checked = compiler::check(Source::new("large.hk", &text), &NoSources, Purpose::Module);
+        let built = checked.and_then(|checked| checked.build(&BuildOptions::default()));
+        Ok(built.map_err(|errors| anyhow!("{errors}"))?.manifest.exports.len())
+    })
+}

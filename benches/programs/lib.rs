@@ -1,0 +1,6 @@
+pub mod compute;
+
+pub mod plugins {
+    pub mod calls;
+    pub mod markdown;
+}
