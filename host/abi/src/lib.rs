@@ -1,5 +1,6 @@
 //! What Hanki's compiler and its host agree on. It knows neither of them, nor Wasmtime.
 
+pub mod actor;
 mod display;
 pub mod errors;
 #[cfg(test)]

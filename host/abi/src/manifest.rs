@@ -19,6 +19,8 @@ pub struct Manifest {
     pub unexported: Vec<Unexported>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub externs: Vec<Interface>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actors: Vec<crate::actor::Actor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub main: Option<Program>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

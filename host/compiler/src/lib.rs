@@ -69,9 +69,10 @@ impl Checked {
         &self.warnings
     }
 
-    /// The exports and externs of the entry file, as yet with no typed exports and no entries.
+    /// The exports, externs and actors of the entry file. No export has a way in yet.
     pub fn manifest(&self) -> Manifest {
-        on_large_stack(|| manifest::Outline::of(self.program()).manifest)
+        let none = Target::Hosted { typed: Vec::new(), wire: Vec::new(), main: false };
+        on_large_stack(|| manifest::Outline::of(self.program(), Purpose::Module, &none).manifest)
     }
 
     /// The module interface of that name in the entry file.

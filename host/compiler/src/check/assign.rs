@@ -182,6 +182,7 @@ impl Checker<'_> {
         let help = match self.bindings[id.0 as usize] {
             Binding::Plain if is_whole => format!("bind it with `var {name} = …`, or choose a new name here"),
             Binding::Plain => format!("bind it with `var {name} = …`"),
+            _ if Some(id) == self.state_local() => "a helper that changes the state has a name that ends in `!`".into(),
             Binding::Param if name == "self" => "declare the method with `var self`".into(),
             Binding::Param => {
                 format!("declare it `var {name}` to change the caller's value, or copy it with `var {name} = {name}`")

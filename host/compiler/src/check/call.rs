@@ -1,6 +1,7 @@
 //! Calls of functions, methods and function values.
 
 use super::Checker;
+use super::actor::Reply;
 use super::effects::Demand;
 use super::finish::Deferred;
 use super::infer::Leaning;
@@ -56,6 +57,9 @@ impl Checker<'_> {
             Ty::Never => return receiver,
             Ty::Error => return self.abandon(given),
             _ if name.text == "entry" && ty.is(self.program.known.map) => return self.entry(receiver, &ty, given),
+            _ if name.text != "to_string" && ty.is(self.program.known.actor_ref) => {
+                return self.message(receiver, name, given, Reply::Awaited);
+            }
             _ => self.find_method(&ty, name),
         };
         let method = method.filter(|method| self.program.function(*method).takes_self());
@@ -114,7 +118,7 @@ impl Checker<'_> {
             // A default method calls a sibling, on the same module.
             given.checked.push(self.use_local(LocalId(0), span));
         }
-        let params = &function.params[..function.params.len() - usize::from(function.has("caller"))];
+        let params = function.written_params();
         let describe = |checker: &mut Self| (function.name().to_owned(), Some(checker.signature_hint(function)));
         if function.ast.bad_signature || !self.count_arguments(&given, params.len(), describe) {
             return self.abandon(given);
@@ -146,6 +150,7 @@ impl Checker<'_> {
         }
         let mut arguments: Vec<Argument> = arguments.into_iter().flatten().collect();
         self.check_var_roots(&arguments);
+        arguments.extend(self.state_argument(function, &arguments, span));
         if function.has("caller") {
             arguments.push(Argument::Value(Expr { kind: ExprKind::Origin, ty: self.program.known.string(), span }));
         }

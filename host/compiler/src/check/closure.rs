@@ -119,7 +119,7 @@ impl Checker<'_> {
                 let function = self.program.function(id);
                 let what = match function.role {
                     Role::ModuleMethod(..) => Some("is a method of a module"),
-                    _ if function.params.iter().any(|param| param.is_var) => Some("has a `var` parameter"),
+                    _ if function.written_params().iter().any(|param| param.is_var) => Some("has a `var` parameter"),
                     _ if function.params.iter().any(|param| param.ty.passes_effects()) => {
                         Some("has a `[..]` parameter")
                     }
@@ -132,7 +132,7 @@ impl Checker<'_> {
                         Vec::new(),
                     );
                 }
-                function.params.len() - usize::from(function.has("caller"))
+                function.written_params().len()
             }
             Named::Variant(id, position) => self.program.data(id).variants[position as usize].len(),
             _ => 0,

@@ -46,6 +46,16 @@ impl Checker<'_> {
     }
 
     pub fn structure(&mut self, ty: &Ty, given: Given, expected: &Ty) -> Expr {
+        if ty.data_id().is_some_and(|id| self.program.data(id).actor.is_some()) {
+            let help = self.how_to_make(ty);
+            self.report(Problem::new(Code::Misplaced, given.span, "an actor is not a struct").help_if(help));
+            return self.abandon(given);
+        }
+        self.fields(ty, given, expected)
+    }
+
+    /// A struct, or an actor's state, from named fields and defaults.
+    pub fn fields(&mut self, ty: &Ty, given: Given, expected: &Ty) -> Expr {
         let (program, span) = (self.program, given.span);
         let can_build =
             |id: &DataId| program.data(*id).ast.is_struct && (self.in_library() || !program.data(*id).is_opaque());

@@ -114,6 +114,7 @@ impl Checker<'_> {
                 Role::Const => {
                     problem(format!("the constant `{name}`")).help("a constant is pure; work this out in an action")
                 }
+                Role::Migration(_) => problem("`migrate` is pure, so it".into()),
                 Role::FieldDefault => problem(format!("the starting value of `{name}`")).help("a default is pure"),
                 _ => problem(format!("`{name}` is pure, so it")).help(format!("call it `{name}!`{and_effects}")),
             });

@@ -1,6 +1,7 @@
 //! The way into checking any expression, and the literals.
 
 use super::Checker;
+use super::actor::Reply;
 use super::finish::Deferred;
 use super::infer::Leaning;
 use super::tree::{Expr, ExprKind};
@@ -39,7 +40,8 @@ impl Checker<'_> {
 
     /// Checks an expression whose value is unused.
     pub fn statement(&mut self, expr: &ast::Expr) -> Expr {
-        match expr.kind {
+        match &expr.kind {
+            Ast::Send(message) => self.send(message, Reply::Ignored, expr.span),
             Ast::Block(_) | Ast::If(..) | Ast::Match(..) | Ast::Try(..) => self.guided(expr, &Ty::unit()),
             _ => self.infer(expr),
         }
@@ -112,9 +114,9 @@ impl Checker<'_> {
                 return self
                     .fail(problem.help("for a list, write `List.range(from, to)`; for a part, `xs.slice(from, to)`"));
             }
-            Ast::Spawn(inner) | Ast::Send(inner) | Ast::Await(inner) => {
-                return self.fail(Problem::new(Code::Misplaced, inner.span, "this release has no actors"));
-            }
+            Ast::Spawn(actor) => return self.spawn(actor, span),
+            Ast::Send(message) => return self.send(message, Reply::Future, span),
+            Ast::Await(future) => return self.wait(future, span),
             Ast::Error => return self.fail_quietly(span),
         };
         Expr { kind, ty, span }

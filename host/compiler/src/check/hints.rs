@@ -82,9 +82,17 @@ impl Checker<'_> {
                 && (self.field_position(ty, name).is_some()
                     || program.methods(ty, &name.text).iter().any(|m| self.can_see(m.function)))
         });
+        let actor = self.function.role.actor().map(|id| program.data(id));
+        let is_state = actor.is_some_and(|actor| actor.positions.contains_key(text));
+        let is_handler =
+            actor.and_then(|data| data.actor.as_ref()).is_some_and(|actor| actor.by_name.contains_key(text));
         let has_ended = self.locals.iter().rev().take(1_000).any(|local| local.name == text);
         let help = match foreign_name(text) {
             _ if is_action => Some(format!("write `{text}!`: the name of an action ends in `!`")),
+            _ if is_state => Some(format!("write `state.{text}`")),
+            _ if is_handler => {
+                Some(format!("it is a handler: write `send self.{text}(…)`, or move its work to a helper"))
+            }
             _ if member.is_some() => Some(format!("write `self.{text}`")),
             _ if has_ended => Some(format!(
                 "a binding ends with its block: put `var {text} = …` before the block, or use the block's value"
@@ -177,6 +185,7 @@ impl Checker<'_> {
             });
         };
         Some(match data.ast.variants.first()? {
+            _ if data.actor.is_some() => format!("start an actor with `spawn {}(…)`", data.name()),
             _ if ty.is(known.list) => "write `[]` or `[1, 2]`".into(),
             _ if ty.is(known.map) => "write `{}` or `{\"a\": 1}`".into(),
             _ if ty.is(known.string) => "write `x.to_string()`, or `\"\"` for an empty one".into(),
@@ -195,18 +204,14 @@ impl Checker<'_> {
     }
 
     pub fn signature_hint(&self, function: &Function) -> String {
-        let hidden = usize::from(function.has("caller"));
-        let params = function.params[..function.params.len() - hidden]
-            .iter()
-            .filter(|param| param.name.text != "self")
-            .map(|param| {
-                format!(
-                    "{}{}: {}",
-                    if param.is_var { "var " } else { "" },
-                    param.name.text,
-                    self.program.show(&param.ty, &function.generics)
-                )
-            });
+        let params = function.written_params().iter().filter(|param| param.name.text != "self").map(|param| {
+            format!(
+                "{}{}: {}",
+                if param.is_var { "var " } else { "" },
+                param.name.text,
+                self.program.show(&param.ty, &function.generics)
+            )
+        });
         format!("it is `{}({})`", function.name(), params.collect::<Vec<_>>().join(", "))
     }
 

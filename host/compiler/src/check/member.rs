@@ -11,7 +11,10 @@ use crate::syntax::ast::{self, Name};
 
 impl Checker<'_> {
     pub fn field(&mut self, base: &ast::Expr, name: &Name, span: Span) -> Expr {
-        let base = self.infer(base);
+        let base = match self.local_named(base).filter(|local| Some(*local) == self.state_local()) {
+            Some(state) => self.use_local(state, base.span),
+            None => self.infer(base),
+        };
         let ty = self.known_type(&base);
         match self.field_position(&ty, name) {
             Some(position) => self.field_at(base, &ty, position, span),

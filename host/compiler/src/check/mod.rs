@@ -1,5 +1,6 @@
 //! Checks the types and effects of function bodies, one at a time, and gives each its typed tree.
 
+mod actor;
 mod assign;
 mod call;
 mod closure;

@@ -46,7 +46,7 @@ impl Checker<'_> {
             }
         }
         let Ast::Name(first) = &at.kind else { return None };
-        if self.find_local(&first.text).is_some() {
+        if self.find_local(&first.text).is_some() || first.text == "self" && self.function.role.actor().is_some() {
             return None;
         }
         names.push(first);
@@ -80,7 +80,16 @@ impl Checker<'_> {
                 return variant;
             }
         }
-        let item = program.item(module, text);
+        let helpers = self
+            .function
+            .role
+            .actor()
+            .and_then(|id| program.data(id).actor.as_ref())
+            .filter(|_| !matches!(wanted, Wanted::Prefix));
+        let helper = helpers
+            .and_then(|actor| actor.by_name.get(text))
+            .filter(|id| matches!(program.function(**id).role, Role::Helper(_)));
+        let item = helper.map(|id| Item::Function(*id)).or_else(|| program.item(module, text));
         if matches!(wanted, Wanted::Prefix) {
             let is_used = program.module(module).scope.modules.contains_key(text);
             if let Some(found) =
@@ -204,7 +213,15 @@ impl Checker<'_> {
             (Some(named), _) => self.value_of(named, expected, span),
             (None, Ast::Member(base, name)) => self.field(base, name, span),
             (None, _) => {
-                let Some(local) = self.local_named(expr) else { return Expr::error(span) };
+                let Some(local) = self.local_named(expr) else {
+                    return self.function.role.actor().map_or(Expr::error(span), |actor| self.myself(actor, span));
+                };
+                if Some(local) == self.state_local() {
+                    return self.fail(
+                        Problem::new(Code::Misplaced, span, "`state` is not a value")
+                            .help("name one of its fields: `state.count`"),
+                    );
+                }
                 let value = self.use_local(local, span);
                 if value.ty.passes_effects() {
                     let message =

@@ -1,7 +1,6 @@
 //! The ways into a component: typed exports, wire entries, and what its host needs besides.
 
-use foldhash::HashSet;
-use hanki_abi::{self as abi, Export, Manifest, Shape, Signature, wit};
+use hanki_abi::{self as abi, Manifest, Shape, Signature, wit};
 
 use super::canonical::{Cursor, Holding, MOST_FLAT_PARAMS, MOST_FLAT_RESULTS, present, record_extent};
 use super::foreign::{PREFIX, VERSION};
@@ -11,19 +10,11 @@ use super::value::Words;
 use super::{Lowered, Lowerer, Static};
 use crate::diagnostic::{Code, Problem};
 use crate::ir::{FuncId, Kind, Op, Operand, Operands, Width};
-use crate::manifest::Outline;
+use crate::manifest::{Entry, Outline};
 use crate::resolve::program::{FunctionId, Program, Role};
 use crate::resolve::types::Ty;
 use crate::source::Span;
 use crate::{BuildOptions, Purpose, Target};
-
-/// What a number passed to `hanki:plugin/calls` stands for.
-enum Entry {
-    /// A `pub` function, or a field's default at those type arguments.
-    Function(FunctionId, Vec<Ty>),
-    /// `main!` or a test.
-    Run(FunctionId),
-}
 
 /// Lowers every function that needs no type argument, for the errors that this finds.
 pub(crate) fn verify(program: &Program) -> Result<(), Problem> {
@@ -44,55 +35,15 @@ pub(crate) fn lower(
     purpose: Purpose,
     options: &BuildOptions,
 ) -> Result<(Lowered, Manifest), Problem> {
-    let Outline { mut manifest, functions, main } = Outline::of(program);
+    let Outline { manifest, entries, typed, has_effects } = Outline::of(program, purpose, &options.target);
     let mut cx = Lowerer::new(program, options);
     let is_portable = options.target == Target::Portable;
-    let bodies = || program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
-    cx.has_wired_externs = !is_portable || bodies().any(|body| body.meets_extern_fault);
-    cx.has_host =
-        !is_portable || main.is_some() || functions.iter().any(|id| !program.function(*id).effects.named.is_empty());
-    let (typed, wire, wants_main): (HashSet<&str>, HashSet<&str>, bool) = match &options.target {
-        Target::Hosted { typed, wire, main } => {
-            (typed.iter().map(String::as_str).collect(), wire.iter().map(String::as_str).collect(), *main)
-        }
-        Target::Portable => Default::default(),
-    };
-    let (mut entries, mut defaults) = (Vec::new(), foldhash::HashMap::default());
-    let mut add = |entry: Entry| {
-        entries.push(entry);
-        entries.len() as u32 - 1
-    };
-    for (export, &id) in manifest.exports.iter_mut().zip(&functions) {
-        let name = program.function(id).name();
-        if is_portable || typed.contains(name) {
-            cx.typed_export(id, export);
-        }
-        if is_portable || wire.contains(name) {
-            export.entry = Some(add(Entry::Function(id, Vec::new())));
-            let mut default_entry = |default, args: &[Ty]| {
-                Some(
-                    *defaults
-                        .entry((default, args.to_vec()))
-                        .or_insert_with(|| add(Entry::Function(default, args.to_vec()))),
-                )
-            };
-            export.signature = program.signature(id, &mut default_entry).unwrap_or_else(|_| export.signature.clone());
-        }
+    let mut bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
+    cx.has_wired_externs = !is_portable || bodies.any(|body| body.meets_extern_fault);
+    cx.has_host = !is_portable || has_effects;
+    for (id, position) in typed {
+        cx.typed_export(id, &manifest.exports[position].signature);
     }
-    let main = main.filter(|_| is_portable || wants_main);
-    manifest.main =
-        main.map(|id| abi::Program { entry: add(Entry::Run(id)), effects: program.function(id).effects.named });
-    for &id in program.tests.iter().filter(|_| purpose == Purpose::Tests) {
-        let (def, entry) = (program.function(id), add(Entry::Run(id)));
-        let file = program.file(def.span().file);
-        manifest.tests.push(abi::Test {
-            name: def.name().into(),
-            file: file.source.path.clone(),
-            line: file.line(def.span().start),
-            entry,
-        });
-    }
-    manifest.tests.sort_by_key(|test| test.line);
     let origin = Span { file: program.module(program.entry).file, ..Span::default() };
     if !entries.is_empty() {
         cx.wire_door(&entries, origin);
@@ -116,15 +67,14 @@ impl Lowerer<'_> {
         self.module.exports.push((format!("{PREFIX}|{interface}{VERSION}|{}", signature.name), function));
     }
 
-    fn typed_export(&mut self, id: FunctionId, export: &mut Export) {
-        let (def, name) = (self.program.function(id), wit::name(&export.signature.name));
+    fn typed_export(&mut self, id: FunctionId, signature: &Signature) {
+        let (def, name) = (self.program.function(id), wit::name(&signature.name));
         let types: Vec<Ty> = def.params.iter().map(|param| param.ty.clone()).collect();
-        let function = self.lifted(&types, present(&self.reply_type(def)), def.span(), |lowerer, values| {
+        let function = self.lifted(&types, present(&self.program.reply_type(def)), def.span(), |lowerer, values| {
             lowerer.reply_of(id, &[], &values)
         });
-        self.world.export(&export.signature);
+        self.world.export(signature);
         self.module.exports.push((format!("{PREFIX}||{name}"), function));
-        export.typed = Some(name);
     }
 
     /// A function with the canonical ABI's signature for these types.
@@ -174,10 +124,11 @@ impl Lowerer<'_> {
         let bytes = self.program.known.bytes();
         let kinds: Vec<Kind> = self.layouts.of(&bytes).kinds().collect();
         let mut function_of = |entry: &Entry| {
-            let (Entry::Function(id, _) | Entry::Run(id)) = entry;
-            self.glue("entry", (&kinds, &kinds), self.program.function(*id).span(), |lowerer, message| {
-                lowerer.entry_body(entry, message)
-            })
+            let origin = match entry {
+                Entry::Function(id, _) | Entry::Run(id) => self.program.function(*id).span(),
+                Entry::Actor(id, _) => self.program.data(*id).ast.name.span,
+            };
+            self.glue("entry", (&kinds, &kinds), origin, |lowerer, message| lowerer.entry_body(entry, message))
         };
         let functions: Vec<FuncId> = entries.iter().map(&mut function_of).collect();
         let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes), origin, |lowerer, values| {
@@ -240,11 +191,11 @@ impl FunctionLowerer<'_, '_> {
         if def.effects.throws.is_empty() {
             return call(self);
         }
-        self.as_result(&self.cx.reply_type(def), &def.effects.throws, call, |_, _, error| error)
+        self.as_result(&self.cx.program.reply_type(def), &def.effects.throws, call, |_, _, error| error)
     }
 
     /// Runs `call`, and gives `Ok` of its value, or `Err` of what `error` makes of its throw.
-    fn as_result(
+    pub fn as_result(
         &mut self,
         ty: &Ty,
         throws: &[Ty],
@@ -263,11 +214,12 @@ impl FunctionLowerer<'_, '_> {
     fn entry_body(&mut self, entry: &Entry, message: &[Operand]) -> Flow {
         let program = self.cx.program;
         let (ty, reply) = match entry {
+            Entry::Actor(actor, entry) => return self.actor_entry(*actor, *entry, message),
             Entry::Function(id, args) => {
                 let def = program.function(*id);
                 let values =
                     self.read_message(&def.params.iter().map(|param| param.ty.clone()).collect::<Vec<_>>(), message);
-                (self.cx.reply_type(def).with(args), self.reply_of(*id, args, &values)?)
+                (self.cx.program.reply_type(def).with(args), self.reply_of(*id, args, &values)?)
             }
             Entry::Run(id) => {
                 let (def, ty) =

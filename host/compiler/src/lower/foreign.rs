@@ -20,15 +20,6 @@ impl Lowerer<'_> {
         matches!(self.program.function(id).role, Role::ExternMethod(..))
     }
 
-    /// What a function's callers in other instances get: its result, or a `Result` of that and its throw.
-    pub(super) fn reply_type(&self, def: &Function) -> Ty {
-        let result = present(&def.result).unwrap_or_else(Ty::unit);
-        def.effects
-            .throws
-            .first()
-            .map_or(result.clone(), |error| Ty::data(self.program.known.result, [result, error.clone()]))
-    }
-
     fn foreign(&mut self, foreign: Foreign, signature: (&[Kind], &[Kind]), origin: Span) -> FuncId {
         let key = match &foreign {
             Foreign::Import { module, name } => (module.clone(), name.clone()),
@@ -66,7 +57,7 @@ impl FunctionLowerer<'_, '_> {
     fn import(&mut self, def: &Function, interface: &str, signature: Signature, values: &[Operands]) -> Flow {
         let program = self.cx.program;
         let (types, reply): (Vec<Ty>, _) =
-            (def.params.iter().map(|param| param.ty.clone()).collect(), self.cx.reply_type(def));
+            (def.params.iter().map(|param| param.ty.clone()).collect(), self.cx.program.reply_type(def));
         let replies: Vec<Ty> = present(&reply).into_iter().collect();
         let (params, results) = (record_extent(program, &types), record_extent(program, &replies));
         let area = |lowerer: &mut Self, what: &str, size| {
@@ -102,7 +93,7 @@ impl FunctionLowerer<'_, '_> {
     /// Gives the result in a reply, or throws its error.
     fn open_reply(&mut self, def: &Function, words: Operands) -> Flow {
         let Some(error) = def.effects.throws.first() else { return (def.result != Ty::Never).then_some(words) };
-        let ty = self.cx.reply_type(def);
+        let ty = self.cx.program.reply_type(def);
         let fine = self.code.branch(words[0]);
         let thrown = self.field(&ty, &words, 1, 0);
         self.throw::<()>(error, &thrown);
@@ -128,7 +119,7 @@ impl FunctionLowerer<'_, '_> {
     }
 
     fn read_reply(&mut self, def: &Function, reply: &[Operand]) -> Flow {
-        let words = self.read_message(&[self.cx.reply_type(def)], reply).pop()?;
+        let words = self.read_message(&[self.cx.program.reply_type(def)], reply).pop()?;
         self.open_reply(def, words)
     }
 

@@ -262,6 +262,7 @@ impl<'a> Layouts<'a> {
         self.work += 4 + ty.size() as usize / 4 + variants.iter().map(|fields| 1 + fields.len()).sum::<usize>();
         let most = match data {
             _ if is_always_flat => usize::MAX,
+            Some(data) if data.ast.head.has("released") => 0,
             None => MOST_FLAT_TUPLE,
             Some(data) if data.ast.is_struct => MOST_FLAT_STRUCT,
             Some(_) => MOST_FLAT_SUM,

@@ -1,6 +1,7 @@
 //! Instantiates generic code and lowers it to the low-level form, starting from the ways in, so that only what they
 //! reach is ever made.
 
+mod actor;
 mod call;
 mod canonical;
 mod closure;
@@ -93,7 +94,7 @@ pub(crate) struct Lowerer<'a> {
     closures: HashMap<HeapId, Vec<FuncId>>,
     closure_tags: HashMap<FuncId, u32>,
     statics: HashMap<Static, u32>,
-    throw_tags: HashMap<Ty, u32>,
+    type_numbers: HashMap<Ty, u32>,
     /// The constants that are kept in memory.
     stored: Vec<FunctionId>,
     simple_constants: HashMap<FunctionId, Option<usize>>,
@@ -150,7 +151,7 @@ impl<'a> Lowerer<'a> {
             closures: HashMap::default(),
             closure_tags: HashMap::default(),
             statics: HashMap::default(),
-            throw_tags: HashMap::default(),
+            type_numbers: HashMap::default(),
             stored: Vec::new(),
             simple_constants: HashMap::default(),
             imports: HashMap::default(),
@@ -295,9 +296,9 @@ impl<'a> Lowerer<'a> {
         Operand::u32(if tag == 0 { 0 } else { self.address_of(Static::Bare(tag), layout::HEADER) })
     }
 
-    /// What tells a thrown type from others; never 0.
-    fn throw_tag(&mut self, ty: &Ty) -> u32 {
-        let next = self.throw_tags.len() as u32 + 1;
-        *self.throw_tags.entry(without_effects(ty)).or_insert(next)
+    /// What tells a type from others, as the tag of a throw does. It is never 0.
+    fn type_number(&mut self, ty: &Ty) -> u32 {
+        let next = self.type_numbers.len() as u32 + 1;
+        *self.type_numbers.entry(without_effects(ty)).or_insert(next)
     }
 }

@@ -3,8 +3,9 @@
 use smallvec::smallvec;
 
 use super::function::{Flow, FunctionLowerer};
+use super::layout::Form;
 use crate::check::tree::{Expr, Pattern, Walk};
-use crate::ir::{Operand, Operands};
+use crate::ir::{Kind, Op, Operand, Operands};
 use crate::resolve::types::Ty;
 use crate::source::Span;
 use crate::syntax::ast::{Head, Name};
@@ -49,6 +50,26 @@ impl<'a> FunctionLowerer<'_, 'a> {
             "is_struct" => return number(data.is_some_and(|data| data.ast.is_struct).into()),
             "is_sum" => return number(program.is_sum(ty).into()),
             "same_type" => return number((types[0] == types[1]).into()),
+            "holds_handles" => return number(program.holds(ty).handle.into()),
+            "type_number" => return number(self.cx.type_number(ty)),
+            "variant_count" => return number(program.variant_count(ty)),
+            "is_boxed" => return number(matches!(self.layout(ty).form, Form::Boxed(_)).into()),
+            "words" => {
+                return Some(
+                    args[0].iter().chain(&[Operand::NULL; 3]).take(3).map(|word| self.code.address(*word)).collect(),
+                );
+            }
+            "from_words" => {
+                let kinds: Vec<Kind> = self.layout(ty).kinds().collect();
+                let word = |(kind, &word): (Kind, &Operand)| {
+                    if !kind.is_ref() {
+                        return word;
+                    }
+                    self.library("heap", "retain", &[], &[word]);
+                    self.code.push(Op::Adopt, &[word], &[kind])[0]
+                };
+                return Some(kinds.into_iter().zip(&args[0]).map(word).collect());
+            }
             "retype" => return Some(args[0].clone()),
             _ => {}
         }

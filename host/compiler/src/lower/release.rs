@@ -23,6 +23,8 @@ const MOVED_ROOM_OFFSET: u32 = 12;
 struct Contents {
     is_buffer: bool,
     records: Vec<Rc<Record>>,
+    /// For a `@released` struct, the function that gets its number.
+    on_release: Option<FuncId>,
 }
 
 /// The kinds that one function frees, each with the number of its first variant among them all.
@@ -48,7 +50,15 @@ impl Lowerer<'_> {
                     closures.map(|closure| Rc::new(self.closure_record(*closure))).collect()
                 }
             };
-            contents.push(Contents { is_buffer: matches!(heap, Heap::Buffer(_)), records });
+            let data = if let Heap::Boxed(ty) = &heap { ty.data_id().map(|id| self.program.data(id)) } else { None };
+            let on_release = data.and_then(|data| {
+                let function = self
+                    .program
+                    .library_function(&self.program.module(data.module).name, data.ast.head.argument("released")?);
+                Some(self.instance(function, Vec::new(), Vec::new(), origin))
+            });
+            self.run();
+            contents.push(Contents { is_buffer: matches!(heap, Heap::Buffer(_)), records, on_release });
         }
         if self.problem.is_some() {
             return;
@@ -177,6 +187,10 @@ impl FunctionLowerer<'_, '_> {
             size = self.code.prim(Prim::Add, &[room, Operand::u32(HEADER)]);
         } else {
             list = self.let_go_of_cells(group, &record.cells, block, list);
+        }
+        if let Some(function) = of.on_release {
+            let number = self.load([Operand::NULL, block], &record.cells);
+            self.code.push(Op::Call(function), &number, &[]);
         }
         self.code.push(Op::Call(group.free), &[block, size], &[]);
         list

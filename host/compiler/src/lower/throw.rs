@@ -15,7 +15,7 @@ use crate::source::Span;
 
 impl<'a> FunctionLowerer<'_, 'a> {
     fn slot(&mut self, ty: &Ty) -> (u32, Spot, Record) {
-        let (tag, record) = (self.cx.throw_tag(ty), Record::new([&self.layout(ty).words[..]], 0));
+        let (tag, record) = (self.cx.type_number(ty), Record::new([&self.layout(ty).words[..]], 0));
         (tag, [Operand::NULL, Operand::u32(self.cx.address_of(Static::Thrown(tag), record.size))], record)
     }
 

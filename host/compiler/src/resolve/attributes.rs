@@ -17,6 +17,7 @@ const LIBRARY_ONLY: &[&str] = &[
     "opaque",
     "flat",
     "structural",
+    "released",
 ];
 
 /// Checks the attributes in a user's file. `takes_json` holds for a field or a variant.

@@ -18,6 +18,7 @@ impl Holds {
             function: self.function || other.function,
             float: self.float || other.float,
             map: self.map || other.map,
+            handle: self.handle || other.handle,
         }
     }
 }
@@ -123,8 +124,11 @@ impl Program {
         let own = self.datas.own_ids();
         let mut mentioned_by = vec![Vec::new(); own.len()];
         let mut changed = Vec::new();
-        for id in own.clone().map(DataId) {
-            let mut holds = Holds { map: id == self.known.map || id == self.known.set, ..Holds::default() };
+        // An `ActorRef` names an actor's state, and holds none of it.
+        for id in own.clone().map(DataId).filter(|id| self.data(*id).actor.is_none()) {
+            let (map, handle) =
+                (id == self.known.map || id == self.known.set, id == self.known.handle || id == self.known.lease);
+            let mut holds = Holds { map, handle, ..Holds::default() };
             for field in self.data(id).variants.iter().flatten() {
                 holds = holds.union(self.holds(&field.ty));
                 field.ty.any(&mut |part| {

@@ -106,7 +106,7 @@ impl Declarer<'_> {
 
     fn name_type(&mut self, item: &ast::Item) {
         match item {
-            ast::Item::Data(data) => self.name_data(data),
+            ast::Item::Data(data) => _ = self.name_data(data),
             ast::Item::Trait(ast) | ast::Item::Extern(ast) => {
                 let takes_self = |method: &Arc<ast::Function>| method.params.first().is_some_and(|p| p.ty.is_none());
                 let kind = match item {
@@ -128,13 +128,14 @@ impl Declarer<'_> {
                 self.name(&ast.name, Item::Trait(id));
             }
             ast::Item::Actor(actor) => {
-                self.problems.push(Problem::new(Code::Misplaced, actor.state.name.span, "this release has no actors"));
+                let id = self.name_data(&actor.state);
+                self.program.datas.get_mut(id.0).actor = Some(Default::default());
             }
             _ => {}
         }
     }
 
-    fn name_data(&mut self, ast: &Arc<ast::Data>) {
+    fn name_data(&mut self, ast: &Arc<ast::Data>) -> DataId {
         self.check_head(&ast.head, &ast.name, Spelling::Type, false);
         let id = DataId(self.program.datas.len());
         let members: Vec<(&ast::Head, &Name)> = match ast.is_struct {
@@ -174,8 +175,10 @@ impl Declarer<'_> {
             variants: Vec::new(),
             positions,
             holds,
+            actor: None,
         });
         self.name(&ast.name, Item::Data(id));
+        id
     }
 
     fn data_generics(&mut self, id: DataId) {
@@ -246,6 +249,7 @@ impl Declarer<'_> {
             }
             ast::Item::Test(ast) => self.test(ast),
             ast::Item::Impl(ast) => self.implementation(ast),
+            ast::Item::Actor(ast) => self.actor(ast),
             _ => {}
         }
     }

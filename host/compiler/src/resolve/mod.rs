@@ -1,5 +1,6 @@
 //! From files to a [`Program`]: follows `use`, declares every item, and resolves the types in signatures.
 
+mod actors;
 pub(crate) mod attributes;
 pub(crate) mod bounds;
 mod declare;

@@ -55,6 +55,7 @@ pub(crate) struct Program {
     pub known: Known,
     pub entry: ModuleId,
     pub tests: Vec<FunctionId>,
+    pub actors: Vec<DataId>,
 }
 
 pub(crate) struct Layered<T: 'static> {
@@ -122,6 +123,16 @@ pub(crate) struct Data {
     /// The position of each field of a struct, or each variant of a sum type.
     pub positions: HashMap<SmolStr, u32>,
     pub holds: Holds,
+    /// There if this is the state of an actor.
+    pub actor: Option<Actor>,
+}
+
+#[derive(Default)]
+pub(crate) struct Actor {
+    pub handlers: Vec<FunctionId>,
+    pub migrations: Vec<FunctionId>,
+    /// Its handlers and its helpers.
+    pub by_name: HashMap<SmolStr, FunctionId>,
 }
 
 pub(crate) struct Field {
@@ -129,12 +140,13 @@ pub(crate) struct Field {
     pub default: Option<FunctionId>,
 }
 
-/// What a type has somewhere inside that rules out comparing or hashing it.
+/// What a type has somewhere inside that matters to the structural traits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Holds {
     pub function: bool,
     pub float: bool,
     pub map: bool,
+    pub handle: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -169,6 +181,16 @@ pub(crate) enum Role {
     /// Of a module interface, by position. Its first parameter is the handle.
     ModuleMethod(TraitId, u32),
     ExternMethod(TraitId, u32),
+    /// These three are an actor's. Their last parameter is its state.
+    Handler(DataId, u32),
+    Helper(DataId),
+    Migration(DataId),
+}
+
+impl Role {
+    pub fn actor(self) -> Option<DataId> {
+        if let Role::Handler(id, _) | Role::Helper(id) | Role::Migration(id) = self { Some(id) } else { None }
+    }
 }
 
 pub(crate) struct Param {
@@ -263,7 +285,8 @@ macro_rules! known {
 known! {
     data {
         string "string" bytes "bytes" list "List" map "Map" set "Set" option "Option" result "Result" buffer "Buffer"
-        module "Module" fault "Fault" handle_invalid "ModuleHandleInvalid"
+        module "Module" fault "Fault" handle_invalid "ModuleHandleInvalid" actor_ref "ActorRef" future "Future"
+        handle "Handle" lease "Lease" regex "Regex" conn "Conn"
     }
     traits {
         equal "Equal" order "Order" hash "Hash" text "Text" integer "Integer" float "Float" number "Number"
@@ -310,6 +333,11 @@ impl Function {
 
     pub fn has(&self, attribute: &str) -> bool {
         self.ast.head.has(attribute)
+    }
+
+    /// The parameters that a call gives arguments for, with any receiver.
+    pub fn written_params(&self) -> &[Param] {
+        &self.params[..self.params.len() - usize::from(self.has("caller") || self.role.actor().is_some())]
     }
 
     pub fn takes_self(&self) -> bool {
@@ -381,6 +409,12 @@ impl Program {
             Some(id) => self.data(id).variants[variant as usize][position as usize].ty.with(ty.args()),
             None => ty.args()[position as usize].clone(),
         }
+    }
+
+    /// What a function's callers in other instances get: its result, or a `Result` of that and its throw.
+    pub fn reply_type(&self, def: &Function) -> Ty {
+        let result = if def.result == Ty::Never { Ty::unit() } else { def.result.clone() };
+        def.effects.throws.first().map_or(result.clone(), |error| Ty::data(self.known.result, [result, error.clone()]))
     }
 
     pub fn variant_count(&self, ty: &Ty) -> u32 {

@@ -45,7 +45,7 @@ impl Program {
         }
         let mut shaper = Shaper { program: self, defaults, open: Vec::new(), parts: 0 };
         let mut params = Vec::new();
-        for param in &function.params[usize::from(matches!(function.role, Role::ModuleMethod(..)))..] {
+        for param in &function.written_params()[usize::from(matches!(function.role, Role::ModuleMethod(..)))..] {
             if param.is_var {
                 return Err(Some(format!("`{}` is a `var` parameter", param.name.text)));
             }

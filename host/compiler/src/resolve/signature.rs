@@ -81,6 +81,14 @@ impl Declarer<'_> {
                 Param { name: Name { text: "self".into(), span: ast.name.span }, ty: handle, is_var: false },
             );
         }
+        if let Some(actor) = role.actor() {
+            let is_var = ast.name.is_action() || !matches!(role, Role::Helper(_));
+            params.push(Param {
+                name: Name { text: "state".into(), span: ast.name.span },
+                ty: Ty::data(actor, []),
+                is_var,
+            });
+        }
         let (module, self_ty, body) = (self.module, self_ty.cloned(), OnceLock::new());
         let function = Function { ast: ast.clone(), module, role, generics, self_ty, params, result, effects, body };
         if !self.in_library() && !ast.bad_signature {

@@ -125,7 +125,9 @@ impl Reader<'_> {
         let (id, wanted) = match simple.ok_or_else(|| self.item(module, name)) {
             Ok(ty) if arguments.is_empty() => return ty,
             Ok(_) => (None, 0),
-            Err(Some(Item::Data(id))) => (Some(id), self.program.data(id).ast.generics.len()),
+            Err(Some(Item::Data(id))) if self.program.data(id).actor.is_none() => {
+                (Some(id), self.program.data(id).ast.generics.len())
+            }
             Err(Some(other)) => return self.not_a_type(other, name),
             Err(None) => return Ty::Error,
         };
@@ -139,7 +141,11 @@ impl Reader<'_> {
             return self.fail(Problem::new(Code::Arguments, span, message).help_if(help));
         };
         let known = &self.program.known;
-        let args = if id == known.module { vec![self.interface(&arguments[0])] } else { self.all(arguments) };
+        let args = match id {
+            _ if id == known.module => vec![self.marker(&arguments[0], false)],
+            _ if id == known.actor_ref => vec![self.marker(&arguments[0], true)],
+            _ => self.all(arguments),
+        };
         for (position, (ty, written)) in args.iter().zip(arguments).enumerate() {
             let bounds = self.program.data(id).generics.get(position).map_or(&[][..], |generic| &generic.bounds);
             let as_key = (position == 0 && (id == known.map || id == known.set)).then_some(&known.hash);
@@ -150,7 +156,8 @@ impl Reader<'_> {
         Ty::data(id, args)
     }
 
-    fn interface(&mut self, written: &ast::Type) -> Ty {
+    /// The argument of a `Module` or of an `ActorRef`, which is no type of a value.
+    fn marker(&mut self, written: &ast::Type, is_actor: bool) -> Ty {
         if let TypeKind::Named { module, name, arguments } = &written.kind
             && arguments.is_empty()
             && primitive(&name.text).is_none()
@@ -159,12 +166,16 @@ impl Reader<'_> {
                 return self.ty(written);
             }
             match self.item(module.as_ref(), name) {
-                Some(Item::Trait(id)) if self.program.trait_def(id).kind == TraitKind::Interface => {
+                Some(Item::Trait(id)) if !is_actor && self.program.trait_def(id).kind == TraitKind::Interface => {
                     return Ty::node(Head::Interface(id), []);
                 }
+                Some(Item::Data(id)) if is_actor && self.program.data(id).actor.is_some() => return Ty::data(id, []),
                 None => return Ty::Error,
                 Some(_) => {}
             }
+        }
+        if is_actor {
+            return self.fail(Problem::new(Code::Mismatch, written.span, "this is not an actor"));
         }
         let problem = Problem::new(Code::NotPortable, written.span, "this is not a module interface");
         self.fail(problem.help("`Module<T>` takes a trait whose methods take no `self`"))
@@ -176,6 +187,7 @@ impl Reader<'_> {
             Item::Trait(id) if self.program.trait_def(id).kind == TraitKind::Interface => {
                 Some(format!("a module that implements it is a `Module<{text}>`"))
             }
+            Item::Data(_) => Some(format!("a running actor is an `ActorRef<{text}>`")),
             Item::Trait(_) => {
                 Some(format!("take a type parameter, `<T: {text}>`; to mix several types, use a sum type"))
             }
