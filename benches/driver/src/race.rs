@@ -62,16 +62,18 @@ struct Entrant<'a> {
 impl Entrant<'_> {
     /// Fills caches, finds how many times make a sample, and gives the answer.
     fn warm_up(&mut self, row: &Row) -> Result<String> {
-        let mut sample = self.process.sample(1)?;
-        while row.sampling == Sampling::Looped {
-            sample = self.process.sample(self.times)?;
+        let first = self.process.sample(1)?;
+        if row.sampling != Sampling::Looped {
+            return Ok(first.answer);
+        }
+        loop {
+            let sample = self.process.sample(self.times)?;
             let seconds = seconds(&sample, row.measure);
             if seconds > SAMPLE_SECONDS / 2.0 {
-                break;
+                return Ok(sample.answer);
             }
             self.times = (self.times as f64 * (SAMPLE_SECONDS / seconds).min(20.0)) as u64;
         }
-        Ok(sample.answer)
     }
 
     fn measure(&mut self, row: &Row) -> Result<String> {
