@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use crate::source::{File, Span};
 
 /// Past this many, more errors only bury the first.
-const MOST_SHOWN: usize = 100;
+pub(crate) const MOST_SHOWN: usize = 100;
 /// How much of a long line is kept on each side of an error.
 const CONTEXT_BYTES: usize = 200;
 

@@ -188,6 +188,7 @@ impl Checker<'_> {
                 format!("declare it `var {name}` to change the caller's value, or copy it with `var {name} = {name}`")
             }
             Binding::Loop => "it is a copy; to change the list, walk `0..xs.len()` and assign `xs[i]`".into(),
+            Binding::Pattern => format!("it is a copy of a part: change a `var {name} = {name}`, then store that back"),
             _ => format!("copy it with `var {name} = {name}`"),
         };
         Problem::new(Code::NotAssignable, span, format!("`{name}` is not a `var`, so it cannot change")).help(help)

@@ -70,7 +70,13 @@ impl Checker<'_> {
                 self.apply(value, given)
             }
             (None, _) if name.text != "to_string" => {
-                let problem = self.no_member(&ty, name, false);
+                let hidden = self.program.module_named(self.function.module, self.source(receiver.span)).flatten();
+                let hides =
+                    hidden.is_some_and(|module| self.program.module(module).scope.items.contains_key(&name.text));
+                let help = hides.then(|| {
+                    format!("the local `{}` hides the module of that name: rename it", self.source(receiver.span))
+                });
+                let problem = self.no_member(&ty, name, false).map(|problem| problem.help_if(help));
                 self.problems.extend(problem);
                 self.abandon(given)
             }
@@ -154,6 +160,10 @@ impl Checker<'_> {
         if function.has("caller") {
             arguments.push(Argument::Value(Expr { kind: ExprKind::Origin, ty: self.program.known.string(), span }));
         }
+        self.runs(id);
+        if !type_args.is_empty() && !self.program.is_library(function.module) {
+            self.uses.instantiates.push((id, type_args.clone(), given.name_span));
+        }
         self.demand_of_call(function, &type_args, &result, given.name_span);
         let call = Expr { kind: ExprKind::Call(id, type_args, arguments), ty: result, span };
         let is_extern = matches!(function.role, Role::ExternMethod(..));
@@ -228,7 +238,7 @@ impl Checker<'_> {
                 let problem = Problem::new(
                     Code::Mismatch,
                     value.span,
-                    format!("`{name}` is a `{}`, not a function", self.show(&ty)),
+                    format!("`{name}` has the type `{}`, and is not a function", self.show(&ty)),
                 );
                 let hides =
                     matches!(value.kind, ExprKind::Local(_)) && self.program.item(self.function.module, name).is_some();

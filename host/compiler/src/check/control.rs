@@ -7,7 +7,7 @@ use super::infer::Leaning;
 use super::scope::Binding;
 use super::tree::{Argument, Arm, Catch, Expr, ExprKind, Pattern, PatternKind, Walk};
 use crate::diagnostic::{Code, Problem};
-use crate::resolve::program::{Generic, Role};
+use crate::resolve::program::{Generic, Param, Role};
 use crate::resolve::types::Ty;
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind as Ast, Name};
@@ -18,10 +18,38 @@ impl Checker<'_> {
         self.scoped(|checker| {
             let mut checked: Vec<Expr> = earlier.iter().map(|statement| checker.statement(statement)).collect();
             let diverges = checked.iter().any(Expr::diverges);
-            checked.push(if diverges { checker.statement(last) } else { checker.branch(last, expected) });
+            checked.iter().for_each(|statement| checker.warn_if_lost(statement));
+            // What follows a jump may be a statement, whatever is expected.
+            let is_statement = matches!(
+                last.kind,
+                Ast::Assign { .. } | Ast::Declare { .. } | Ast::While(..) | Ast::For(..) | Ast::If(_, None)
+            );
+            checked.push(if diverges && is_statement {
+                checker.statement(last)
+            } else {
+                checker.branch(last, expected)
+            });
             let ty = if diverges { Ty::Never } else { outcome(&checked[earlier.len()..], expected) };
             Expr { kind: ExprKind::Block(checked), ty, span }
         })
+    }
+
+    /// A statement such as `xs.sorted()` or `n == 1` is meant to change something, and does not.
+    fn warn_if_lost(&mut self, statement: &Expr) {
+        let help = match &statement.kind {
+            ExprKind::Binary(..) if statement.ty != Ty::Error => "to change a variable, write `=` or `+=`",
+            ExprKind::Call(id, ..) => {
+                let (called, is_plain) = (self.program.function(*id), |param: &Param| !param.is_var);
+                let gives_changed =
+                    called.takes_self() && called.params[0].ty == called.result && called.params.iter().all(is_plain);
+                if !gives_changed || called.is_action() || called.effects != Default::default() {
+                    return;
+                }
+                "this gives a new value and changes nothing: assign it"
+            }
+            _ => return,
+        };
+        self.report(Problem::new(Code::Unused, statement.span, "this value is never used").help(help));
     }
 
     pub fn conditional(
@@ -108,34 +136,44 @@ impl Checker<'_> {
     }
 
     pub fn walk(&mut self, pattern: &ast::Pattern, subject: &ast::Expr, body: &ast::Expr, span: Span) -> Expr {
-        let walk = match &subject.kind {
+        let mut stepped = None;
+        let (walk, ty) = match &subject.kind {
             Ast::Range(from, to) => {
                 let ty = self.types.fresh(Leaning::Integer);
-                let walk = Walk::Range(self.check(from, &ty), self.check(to, &ty));
-                Some((walk, self.types.settle(&ty, Leaning::Integer)))
+                (Some(Walk::Range(self.check(from, &ty), self.check(to, &ty))), ty)
             }
-            _ => {
-                let subject = self.infer(subject);
-                if subject.diverges() {
-                    return subject;
+            _ => match self.infer(subject) {
+                subject if subject.diverges() => return subject,
+                subject if matches!(subject.kind, ExprKind::Call(id, ..) if self.program.function(id).has("stepped")) => {
+                    (None, stepped.insert(subject).ty.args()[0].clone())
                 }
-                self.steps(subject)
-            }
+                subject => self.steps(subject, false).map_or((None, Ty::Error), |(walk, ty)| (Some(walk), ty)),
+            },
         };
-        let ty = walk.as_ref().map_or(Ty::Error, |(_, ty)| self.types.settle(ty, Leaning::Integer));
+        let (ty, earlier_writes) = (self.types.settle(&ty, Leaning::Integer), self.writes.len());
         let ((pattern, body), _) = self.scoped(|checker| {
             checker.in_loop(|checker| (checker.whole_pattern(pattern, &ty, Binding::Loop), checker.statement(body)))
         });
-        let kind = walk.map_or(ExprKind::Error, |(walk, _)| ExprKind::For(Box::new(walk), pattern, Box::new(body)));
+        let walk = walk.or_else(|| {
+            // Stepping holds on to the whole value, so a body that changes it would copy it: `for k in m.keys()`.
+            let subject = stepped?;
+            let is_changed = |argument: &Argument| {
+                let written = &self.writes[earlier_writes..];
+                matches!(argument.expr().root().kind, ExprKind::Local(root) if written.iter().any(|(_, local)| *local == root))
+            };
+            let may_step = !matches!(&subject.kind, ExprKind::Call(_, _, arguments) if arguments.iter().any(is_changed));
+            Some(self.steps(subject, may_step)?.0)
+        });
+        let kind = walk.map_or(ExprKind::Error, |walk| ExprKind::For(Box::new(walk), pattern, Box::new(body)));
         Expr { kind, ty: Ty::unit(), span }
     }
 
     /// How to go through a value, and the type of what that gives.
-    fn steps(&mut self, subject: Expr) -> Option<(Walk, Ty)> {
+    fn steps(&mut self, subject: Expr, may_step: bool) -> Option<(Walk, Ty)> {
         let (program, span) = (self.program, subject.span);
         let ty = self.known_type(&subject);
         let callee = if let ExprKind::Call(id, ..) = subject.kind { Some(program.function(id)) } else { None };
-        let stepped = callee.and_then(|callee| callee.ast.head.argument("stepped"));
+        let stepped = callee.and_then(|callee| callee.ast.head.argument("stepped")).filter(|_| may_step);
         let reflects =
             callee.filter(|callee| callee.has("intrinsic") && callee.role == Role::Free).map(|callee| callee.name());
         let mut values: Vec<Expr> = match subject.kind {
@@ -204,6 +242,9 @@ impl Checker<'_> {
     }
 
     pub fn give_back(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
+        if self.frames.len() == 1 && matches!(self.function.role, Role::Const | Role::FieldDefault) {
+            return self.fail(Problem::new(Code::Misplaced, span, "`return` is outside a function"));
+        }
         let result = self.frame().result.clone();
         let value = match value {
             Some(value) => self.check(value, &result),

@@ -97,7 +97,8 @@ impl Checker<'_> {
         let (function, by) = (self.function, &demand.by);
         let (name, missing) = (function.name(), demand.effects.named.without(function.effects.named));
         let list = |effects: Effects| effects.names().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" and ");
-        if function.role == Role::Test {
+        // A pure name with effects has its error at the signature.
+        if function.role == Role::Test || !function.is_action() && !function.effects.named.is_empty() {
             return;
         }
         if !function.is_action() && (demand.is_action || !missing.is_empty()) {

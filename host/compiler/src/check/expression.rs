@@ -51,6 +51,7 @@ impl Checker<'_> {
     pub fn guided(&mut self, expr: &ast::Expr, expected: &Ty) -> Expr {
         let (span, known) = (expr.span, &self.program.known);
         let (kind, ty) = match &expr.kind {
+            _ if self.types.overflowed => return Expr::error(span),
             Ast::Bool(value) => (ExprKind::Bool(*value), Ty::Bool),
             Ast::Byte(value) => (ExprKind::Integer((*value).into()), Ty::U8),
             Ast::Integer(value) => {

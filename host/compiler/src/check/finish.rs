@@ -7,8 +7,10 @@ use super::coverage::coverage;
 use super::infer::Leaning;
 use super::scope::Binding;
 use super::tree::{Body, Expr, LocalId, Operator, Pattern};
+use super::uses::Uses;
 use crate::diagnostic::{Code, Problem};
 use crate::resolve::bounds::Required;
+use crate::resolve::program::TraitKind;
 use crate::resolve::types::{MAX_TYPE_SIZE, Ty};
 use crate::source::Span;
 
@@ -40,7 +42,7 @@ impl Checker<'_> {
         found
     }
 
-    pub fn finish(mut self, value: Expr, problems: &mut Vec<Problem>) -> Body {
+    pub fn finish(mut self, value: Expr, problems: &mut Vec<Problem>) -> (Body, Uses) {
         let deferred = std::mem::take(&mut self.deferred);
         let has_errors = |checker: &Self| checker.problems.iter().any(Problem::is_error);
         self.types.settle_all(Leaning::Diverging);
@@ -59,8 +61,12 @@ impl Checker<'_> {
         for Required { ty, bound, span } in std::mem::take(&mut self.required) {
             let required = Required { ty: self.types.deep(&ty), bound, span };
             self.problems.extend(self.program.unmet(&required, &self.types.generics));
+            if required.ty.has_params() && self.program.trait_def(bound).kind == TraitKind::Structural {
+                self.uses.needs.push((required.ty, bound));
+            }
         }
         let solved = self.types.solution();
+        self.uses.instantiates.iter_mut().flat_map(|(_, types, _)| types).for_each(|ty| *ty = ty.solved_by(&solved));
         if self.types.overflowed {
             let message = format!("a type in `{}` has more than {MAX_TYPE_SIZE} parts", self.function.name());
             self.problems = vec![
@@ -72,8 +78,8 @@ impl Checker<'_> {
         }
         problems.append(&mut self.problems);
         self.writes.sort_unstable();
-        let Checker { locals, closures, writes, escaping, meets_extern_fault, .. } = self;
-        Body { locals, value, closures, solved, writes, escaping, meets_extern_fault }
+        let Checker { locals, closures, writes, escaping, meets_extern_fault, uses, .. } = self;
+        (Body { locals, value, closures, solved, writes, escaping, meets_extern_fault }, uses)
     }
 
     /// One type that nothing decided: later ones mostly follow from it.

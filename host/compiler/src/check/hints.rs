@@ -39,7 +39,7 @@ fn foreign_name(name: &str) -> Option<&'static str> {
 /// Our names for what other languages call a method.
 fn foreign_methods(name: &str) -> &'static [&'static str] {
     match name {
-        "length" | "size" | "count" => &["len"],
+        "length" | "size" => &["len"],
         "append" | "add" | "push_back" => &["push", "insert"],
         "includes" | "include" | "has" | "contains_key" | "has_key" | "key" => &["contains"],
         "upper" | "upcase" | "to_uppercase" | "toUpperCase" => &["to_upper"],
@@ -66,6 +66,10 @@ fn foreign_methods(name: &str) -> &'static [&'static str] {
 
 impl Checker<'_> {
     pub fn unknown_name(&mut self, name: &Name, wanted: Wanted) -> Problem {
+        let problem = Problem::new(Code::UnknownName, name.span, format!("nothing is named `{}` here", name.text));
+        if self.is_swamped() {
+            return problem;
+        }
         let (program, module, text) = (self.program, self.function.module, name.text.as_str());
         let expected = if let Wanted::Value(ty) = wanted { self.types.shallow(ty).data_id() } else { None };
         let variants = expected
@@ -86,9 +90,11 @@ impl Checker<'_> {
         let is_state = actor.is_some_and(|actor| actor.positions.contains_key(text));
         let is_handler =
             actor.and_then(|data| data.actor.as_ref()).is_some_and(|actor| actor.by_name.contains_key(text));
+        let is_key = program.file(name.span.file).source.text[name.span.end as usize..].starts_with(':');
         let has_ended = self.locals.iter().rev().take(1_000).any(|local| local.name == text);
         let help = match foreign_name(text) {
             _ if is_action => Some(format!("write `{text}!`: the name of an action ends in `!`")),
+            _ if is_key => Some(format!("a key is a value: for text, write `\"{text}\"`")),
             _ if is_state => Some(format!("write `state.{text}`")),
             _ if is_handler => {
                 Some(format!("it is a handler: write `send self.{text}(…)`, or move its work to a helper"))
@@ -108,20 +114,24 @@ impl Checker<'_> {
             (matches!(wanted, Wanted::Prefix) && !name.is_capital())
                 .then(|| format!("if it is the file {text}.hk, add `use {text}`"))
         });
-        Problem::new(Code::UnknownName, name.span, format!("nothing is named `{text}` here")).help_if(help)
+        problem.help_if(help)
     }
 
     /// None if an earlier error is the cause. `on_type` is for `Type.name`, against `value.name`.
     pub fn no_member(&mut self, ty: &Ty, name: &Name, on_type: bool) -> Option<Problem> {
         let (program, text, ty) = (self.program, name.text.as_str(), self.types.for_show(ty));
         let data = ty.data_id().map(|id| program.data(id));
-        let is_unsure =
-            |data: &crate::resolve::program::Data| data.ast.damaged || program.module(data.module).ast.lost_items;
+        let is_unsure = |data: &crate::resolve::program::Data| {
+            data.ast.damaged || program.module(data.module).ast.may_have_lost(text)
+        };
         if ty.has_error() || data.is_some_and(is_unsure) || ty.is(program.known.module) && ty.has_vars() {
             return None;
         }
         let shown =
             if on_type { data.map_or_else(|| self.show(&ty), |data| data.name().into()) } else { self.show(&ty) };
+        if self.is_swamped() {
+            return Some(Problem::new(Code::UnknownMember, name.span, format!("`{shown}` has no `{text}`")));
+        }
         let methods = program
             .all_methods(&ty)
             .filter(|method| self.can_see(method.function) && (ty.has_vars() || self.applies(method, &ty)));
@@ -150,28 +160,34 @@ impl Checker<'_> {
             .find(|ours| names.contains(ours))
             .map(|ours| format!("did you mean `{ours}`?"));
         let inside = [program.known.option, program.known.result].iter().any(|id| ty.is(*id)) && !on_type;
-        let help = ours.or_else(|| suggest(text, names)).or_else(|| {
-            Some(match text {
-                "iter" | "into_iter" | "collect" | "clone" | "cloned" | "copied" | "copy" | "dup" => {
-                    format!("leave out `.{text}()`: values copy by themselves, and `map` and `filter` give lists")
-                }
-                "each" | "for_each" | "forEach" | "times" => "write a `for` loop".into(),
-                "push" | "push_str" | "append" if ty.is(program.known.string) => "write `text += more`".into(),
-                "insert" | "put" | "set" if ty.is(program.known.map) => "write `map[key] = value`".into(),
-                "join" if ty.is(program.known.string) => "it is a method of the list: `parts.join(\", \")`".into(),
-                _ if on_type => return self.how_to_make(&ty),
-                _ if inside => "take the value out first, with `or`, `match` or `unwrap()`".into(),
-                _ if matches!(ty, Ty::Param(_)) => format!("give `{shown}` a bound: a trait that has this method"),
-                _ if ty.head() == Some(Head::Tuple) && ty.args().len() > 1 => {
-                    format!("its parts are `.0` to `.{}`", ty.args().len() - 1)
-                }
-                _ if data.is_some_and(|data| !data.ast.is_struct) => "take a sum type apart with `match`".into(),
-                _ if matches!(ty, Ty::Int(_)) && self.find_method(&Ty::F64, name).is_some() => {
-                    format!("write `x.to_float().{text}(…)`")
-                }
-                _ => return None,
-            })
-        });
+        let needless = match text {
+            "iter" | "into_iter" | "collect" | "clone" | "cloned" | "copied" | "copy" | "dup" => {
+                Some(format!("leave out `.{text}()`: values copy by themselves, and `map` and `filter` give lists"))
+            }
+            "each" | "for_each" | "forEach" | "times" => Some("write a `for` loop".into()),
+            _ => None,
+        };
+        let help = needless
+            .or(ours)
+            .or_else(|| suggest(text, names).filter(|_| !(on_type && name.is_capital() && data.is_none())))
+            .or_else(|| {
+                Some(match text {
+                    "push" | "push_str" | "append" if ty.is(program.known.string) => "write `text += more`".into(),
+                    "insert" | "put" | "set" if ty.is(program.known.map) => "write `map[key] = value`".into(),
+                    "join" if ty.is(program.known.string) => "it is a method of the list: `parts.join(\", \")`".into(),
+                    _ if on_type => return self.how_to_make(&ty),
+                    _ if inside => "take the value out first, with `or`, `match` or `unwrap()`".into(),
+                    _ if matches!(ty, Ty::Param(_)) => format!("give `{shown}` a bound: a trait that has this method"),
+                    _ if ty.head() == Some(Head::Tuple) && ty.args().len() > 1 => {
+                        format!("its parts are `.0` to `.{}`", ty.args().len() - 1)
+                    }
+                    _ if data.is_some_and(|data| !data.ast.is_struct) => "take a sum type apart with `match`".into(),
+                    _ if matches!(ty, Ty::Int(_)) && self.find_method(&Ty::F64, name).is_some() => {
+                        format!("write `x.to_float().{text}(…)`")
+                    }
+                    _ => return None,
+                })
+            });
         let what = if on_type { "variant or function" } else { "field or method" };
         Some(Problem::new(Code::UnknownMember, name.span, format!("`{shown}` has no {what} `{text}`")).help_if(help))
     }
@@ -218,7 +234,9 @@ impl Checker<'_> {
     pub fn mismatch(&mut self, value: &Expr, expected: &Ty) -> Expr {
         let (found, expected) = (self.types.for_show(&value.ty), self.types.for_show(expected));
         let (found_text, expected_text) = (self.show(&found), self.show(&expected));
-        let help = if found_text == expected_text {
+        let help = if matches!(expected, Ty::Var(_)) {
+            Some("a type cannot hold itself; for that, declare a recursive `type`".into())
+        } else if found_text == expected_text {
             Some("these are different types of the same name".into())
         } else {
             self.conversion(value, &found, &expected)

@@ -18,11 +18,12 @@ mod path;
 mod pattern;
 mod scope;
 pub(crate) mod tree;
+mod uses;
 
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
-use crate::diagnostic::{Code, Diagnostics, Problem};
+use crate::diagnostic::{Diagnostics, MOST_SHOWN, Problem};
 use crate::resolve::bounds::Required;
 use crate::resolve::program::{Function, FunctionId, Program, Role};
 use crate::resolve::types::Ty;
@@ -34,23 +35,22 @@ use finish::Deferred;
 use infer::{Inference, Leaning};
 use scope::Binding;
 use tree::{Body, Closure, Expr, Local, LocalId};
+use uses::Uses;
 
 /// How often a body is checked again with what later uses have shown of its bindings.
 const MOST_PASSES: usize = 6;
 
 /// Checks every body of the user's files.
 pub(crate) fn check_program(program: &Program, problems: &mut Vec<Problem>) {
-    let mut constants = HashMap::default();
-    for id in program.functions.own_ids().map(FunctionId) {
-        let function = program.function(id);
-        let Some(value) = function.ast.body.as_ref().filter(|_| !function.ast.damaged) else { continue };
-        let (body, used) = check_function(program, function, value, problems);
-        if function.role == Role::Const {
-            constants.insert(id, used);
-        }
+    let check = |function: &Function| {
+        let value = function.ast.body.as_ref().filter(|_| !function.ast.damaged)?;
+        let (body, uses) = check_function(program, function, value, problems);
         function.body.get_or_init(|| body);
-    }
-    report_cycles(program, &constants, problems);
+        Some(uses)
+    };
+    let functions = program.functions.own_ids().map(|id| program.function(FunctionId(id)));
+    let uses: Vec<Uses> = functions.map(check).map(Option::unwrap_or_default).collect();
+    uses::check(program, &uses, problems);
 }
 
 /// The tree of a function in a program with no errors. The library's are checked here, once in a process.
@@ -70,17 +70,16 @@ pub(crate) fn body(program: &Program, id: FunctionId) -> Option<&Body> {
     }))
 }
 
-/// Gives the tree, and the constants that it names.
 fn check_function(
     program: &Program,
     function: &Function,
     value: &ast::Expr,
     problems: &mut Vec<Problem>,
-) -> (Body, Vec<FunctionId>) {
+) -> (Body, Uses) {
     let mut learned = HashMap::default();
     let mut passes = 1;
     loop {
-        let mut checker = Checker::new(program, function, &learned);
+        let mut checker = Checker { earlier_problems: problems.len(), ..Checker::new(program, function, &learned) };
         for param in &function.params {
             checker.declare(
                 &param.name,
@@ -91,29 +90,10 @@ fn check_function(
         let value = checker.branch(value, &function.result);
         let found = if checker.is_stuck && passes < MOST_PASSES { checker.lessons() } else { Vec::new() };
         if found.is_empty() {
-            let constants = std::mem::take(&mut checker.constants);
-            return (checker.finish(value, problems), constants);
+            return checker.finish(value, problems);
         }
         learned.extend(found);
         passes += 1;
-    }
-}
-
-fn report_cycles(program: &Program, uses: &HashMap<FunctionId, Vec<FunctionId>>, problems: &mut Vec<Problem>) {
-    let first = program.functions.own_ids().start;
-    let edges = |node: usize| {
-        let used = uses.get(&FunctionId(first + node as u32)).into_iter().flatten();
-        used.filter_map(|id| id.0.checked_sub(first)).map(|at| at as usize).collect::<Vec<_>>()
-    };
-    for group in
-        crate::graph::components(program.functions.own_ids().len(), edges).iter().filter(|group| group.is_cycle)
-    {
-        let constant = program.function(FunctionId(first + group.nodes.iter().min().copied().unwrap_or(0) as u32));
-        problems.push(Problem::new(
-            Code::Cycle,
-            constant.span(),
-            format!("the value of `{}` depends on itself", constant.name()),
-        ));
     }
 }
 
@@ -135,7 +115,9 @@ struct Checker<'a> {
     writes: Vec<(u32, LocalId)>,
     escaping: Vec<Ty>,
     meets_extern_fault: bool,
-    constants: Vec<FunctionId>,
+    uses: Uses,
+    /// How many problems the program had before this body.
+    earlier_problems: usize,
     required: Vec<Required>,
     deferred: Vec<Deferred>,
     /// Something was asked of a value whose type was not yet known.
@@ -165,7 +147,8 @@ impl<'a> Checker<'a> {
             writes: Vec::new(),
             escaping: Vec::new(),
             meets_extern_fault: false,
-            constants: Vec::new(),
+            uses: Uses::default(),
+            earlier_problems: 0,
             required: Vec::new(),
             deferred: Vec::new(),
             is_stuck: false,
@@ -175,6 +158,18 @@ impl<'a> Checker<'a> {
 
     fn report(&mut self, problem: Problem) {
         self.problems.push(problem);
+    }
+
+    /// Whether a further problem would not be shown, so that no time need go on its help.
+    fn is_swamped(&self) -> bool {
+        self.earlier_problems + self.problems.len() > MOST_SHOWN
+    }
+
+    /// Notes a constant that is read, or a function that is called.
+    fn runs(&mut self, id: FunctionId) {
+        if self.frames.len() == 1 {
+            self.uses.runs.push(id);
+        }
     }
 
     fn fail(&mut self, problem: Problem) -> Expr {

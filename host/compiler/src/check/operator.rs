@@ -65,6 +65,14 @@ impl Checker<'_> {
             };
             if right.diverges() || self.types.unify(&ty, &right.ty) {
                 right
+            } else if ty.is_unit() && !operator.compares() {
+                let problem = Problem::new(
+                    Code::Operator,
+                    left.span,
+                    format!("this gives `()`, so `{}` does not apply", operator.text()),
+                );
+                return self
+                    .fail(problem.help("a function with no `->` gives nothing: declare its result, as in `-> int`"));
             } else if is_scalar(self, &ty) && is_scalar(self, &right.ty) {
                 return self.mixed_operands(operator, left, &right, span);
             } else {
@@ -139,6 +147,15 @@ impl Checker<'_> {
         let ty = of.args()[0].clone();
         if self.types.leaning(&ty).is_some() {
             self.types.unify(&ty, expected);
+        }
+        let gives_option = matches!(&right.kind, ast::ExprKind::Call(callee, _) if self.source(callee.span) == "Some");
+        if gives_option && self.types.leaning(&ty).is_none() && !self.types.shallow(&ty).is(known.option) {
+            let problem = Problem::new(
+                Code::Mismatch,
+                right.span,
+                "`or` gives the value inside, so its right side is no `Option`",
+            );
+            return self.fail(problem.help("leave out the `Some`; to stay in an `Option`, write `a.or_else(|| …)`"));
         }
         let otherwise = self.branch(right, &ty);
         let inside = self.hidden(ty.clone(), span);

@@ -123,7 +123,8 @@ impl Checker<'_> {
             (_, false) => self.one_variant(&owners, name),
             (Some(item), _) => self.item(item),
             (None, _) => {
-                let problem = (!program.module(module).ast.lost_items).then(|| self.unknown_name(name, wanted));
+                let problem =
+                    (!program.module(module).ast.may_have_lost(text)).then(|| self.unknown_name(name, wanted));
                 self.lost(problem)
             }
         }
@@ -242,7 +243,7 @@ impl Checker<'_> {
     pub fn value_of(&mut self, named: Named, expected: &Ty, span: Span) -> Expr {
         let (what, help) = match named {
             Named::Function(id, _) if self.program.function(id).role == Role::Const => {
-                self.constants.push(id);
+                self.runs(id);
                 return Expr { kind: ExprKind::Const(id), ty: self.program.function(id).result.clone(), span };
             }
             Named::Variant(id, position) if self.program.data(id).variants[position as usize].is_empty() => {

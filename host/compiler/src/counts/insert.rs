@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::ownership::{Hold, Signatures};
 use crate::ir::flow::Flow;
-use crate::ir::{Exit, Function, Instruction, Kind, Op, Operand, Site, ValueId};
+use crate::ir::{BlockId, Exit, Function, Instruction, Kind, Op, Operand, Site, ValueId};
 
 /// A block this short that ends in a trap releases nothing, since the instance is about to end.
 const MOST_BEFORE_TRAP: usize = 4;
@@ -18,6 +18,7 @@ pub(super) fn insert(
     mut budget: usize,
 ) -> Option<()> {
     let live_in = flow.live_in(function, budget, |operand, used| used.extend(keeper(holds, operand)))?;
+    let mut at_branches: foldhash::HashMap<BlockId, BTreeSet<ValueId>> = Default::default();
     for id in 0..function.blocks.len() {
         let mut block = std::mem::take(&mut function.blocks[id]);
         let live_out = |exit: &Exit| {
@@ -28,6 +29,9 @@ pub(super) fn insert(
         // The block is rebuilt from its end.
         let mut walk =
             Walk { kinds: &function.values, holds, live: live_out(&block.exit), reversed: Vec::new(), is_doomed };
+        if block.exit.targets().len() > 1 {
+            at_branches.insert(BlockId(id as u32), walk.live.clone());
+        }
         let takes = |position: usize| match &block.exit {
             Exit::Jump(target, _) => {
                 let params = if target.index() == id { &block.params } else { &function.blocks[target.index()].params };
@@ -48,8 +52,8 @@ pub(super) fn insert(
         // What was alive for another side of a branch ends here.
         if let [from] = flow.predecessors.of(id) {
             let ended: Vec<ValueId> =
-                live_out(&function.blocks[from.index()].exit).difference(&walk.live).copied().collect();
-            budget = budget.checked_sub(ended.len() * 4 + function.blocks[from.index()].exit.targets().len() / 16)?;
+                at_branches.get(from).map(|live| live.difference(&walk.live).copied().collect()).unwrap_or_default();
+            budget = budget.checked_sub(ended.len() * 4)?;
             ended.into_iter().for_each(|value| walk.release(value, None));
         }
         walk.reversed.reverse();

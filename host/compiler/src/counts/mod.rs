@@ -7,6 +7,7 @@
 mod expand;
 mod insert;
 mod ownership;
+mod unique;
 
 use crate::graph::Component;
 use crate::ir::flow::{Flow, order};
@@ -19,12 +20,13 @@ pub(crate) fn count(
     groups: &[Component],
     signatures: &mut Signatures,
     budget: usize,
-    inlines: bool,
+    optimises: bool,
 ) -> Result<(), FuncId> {
     let ids = || groups.iter().flat_map(|group| &group.nodes).copied();
     ids().for_each(|id| order(&mut module.functions[id]));
     groups.iter().for_each(|group| signatures.infer(module, group));
     let repeated = expand::repeated(module, groups);
+    let mut unique_results = vec![Vec::new(); module.functions.len()];
     for id in ids() {
         let function = &mut module.functions[id];
         if function.values.iter().any(|kind| kind.is_ref()) {
@@ -32,8 +34,11 @@ pub(crate) fn count(
             let holds =
                 ownership::holds(function, FuncId(id as u32), &flow, signatures, budget).ok_or(FuncId(id as u32))?;
             insert::insert(function, &flow, &holds, signatures, budget).ok_or(FuncId(id as u32))?;
+            if optimises {
+                unique_results[id] = unique::answer_tests(function, &flow, signatures, &unique_results);
+            }
         }
-        expand::expand(function, &module.heaps, inlines && repeated[id], inlines);
+        expand::expand(function, &module.heaps, optimises && repeated[id], optimises);
     }
     Ok(())
 }

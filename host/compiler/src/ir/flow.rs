@@ -191,8 +191,4 @@ impl Loops {
     pub fn nest(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
         std::iter::successors(self.innermost[block.index()], |header| self.outer[header.index()])
     }
-
-    pub fn contains(&self, header: BlockId, block: BlockId) -> bool {
-        self.nest(block).any(|found| found == header)
-    }
 }

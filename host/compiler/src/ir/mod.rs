@@ -28,7 +28,11 @@ macro_rules! ids {
         }
     )*};
 }
-ids!(FuncId BlockId ValueId HeapId TextId);
+ids!(FuncId BlockId ValueId HeapId);
+
+/// One of [`Sites::texts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TextId(pub u32);
 
 /// Below this address, memory is the empty buffer's.
 pub(crate) const DATA_START: u32 = 16;

@@ -213,7 +213,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let list = self.method(&ty, "with_room", &[count]);
         let ([buffer, start], record) = self.element(&ty.args()[0], list[0], Operand::u32(0));
         let header = record.cells.iter().map(|cell| cell.offset).min().unwrap_or(0);
-        if elements.len() >= LEAST_COPIED && values.iter().flatten().all(|word| word.constant().is_some()) {
+        if elements.len() >= LEAST_COPIED
+            && !record.cells.is_empty()
+            && values.iter().flatten().all(|word| word.constant().is_some())
+        {
             let mut bytes = vec![0; elements.len() * record.size as usize];
             for (element, value) in bytes.chunks_mut(record.size as usize).zip(&values) {
                 for (cell, word) in record.cells.iter().zip(value) {

@@ -40,6 +40,8 @@ use layout::{Layouts, Word, without_effects};
 /// How much code a program may become, in low-level instructions: this, and more for each byte of its source.
 const BASE_BUDGET: usize = 400_000;
 const BUDGET_FOR_EACH_BYTE: usize = 6;
+/// How often type arguments may grow along one chain of generic calls.
+const MOST_GROWTH: u32 = 64;
 
 /// A function with its type arguments, and the function that stands for each of its `[..]` parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -99,6 +101,10 @@ pub(crate) struct Lowerer<'a> {
     stored: Vec<FunctionId>,
     simple_constants: HashMap<FunctionId, Option<usize>>,
     imports: HashMap<(String, String), FuncId>,
+    /// For each function: how often type arguments grew on the way to it, and how large they are there.
+    growth: Vec<(u32, u32)>,
+    /// The function being lowered.
+    current: Option<FuncId>,
     problem: Option<Problem>,
 }
 
@@ -155,6 +161,8 @@ impl<'a> Lowerer<'a> {
             stored: Vec::new(),
             simple_constants: HashMap::default(),
             imports: HashMap::default(),
+            growth: Vec::new(),
+            current: None,
             problem: None,
         }
     }
@@ -166,23 +174,38 @@ impl<'a> Lowerer<'a> {
 
     /// Whether lowering may go on.
     fn check_limits(&mut self, origin: Span) -> bool {
-        if self.layouts.work > self.layouts.budget {
+        if let Some(ty) = &self
+            .layouts
+            .endless
+            .as_ref()
+            .filter(|ty| ty.size() > MOST_GROWTH || self.layouts.work <= self.layouts.budget)
+        {
+            let name = ty.data_id().map_or("a tuple".into(), |id| format!("`{}`", self.program.data(id).name()));
+            let problem =
+                Problem::new(Code::Endless, origin, format!("{name} needs ever larger types here, with no end"));
+            self.fail(problem.help("inside a generic type or function, use it only with its own type parameters"));
+        } else if self.layouts.work > self.layouts.budget {
             let problem = Problem::new(
                 Code::TooLarge,
                 origin,
                 "this needs too much code, once its generic functions and types are instantiated",
             );
             self.fail(problem.help("use them with fewer different types"));
-        } else if let Some(ty) = &self.layouts.endless {
-            let name = ty.data_id().map_or("a tuple".into(), |id| format!("`{}`", self.program.data(id).name()));
-            let problem =
-                Problem::new(Code::Endless, origin, format!("{name} needs ever larger types here, with no end"));
-            self.fail(problem.help("inside a generic type or function, use it only with its own type parameters"));
         }
         self.problem.is_none()
     }
 
     fn add_instance(&mut self, instance: Instance) -> FuncId {
+        let (times, size) = self.current.map_or((0, 0), |current| self.growth[current.index()]);
+        self.growth.push(match &instance.source {
+            Some(Source::Function(context))
+                if !self.program.is_library(self.program.function(context.function).module) =>
+            {
+                let own: u32 = context.args.iter().map(Ty::size).fold(0, u32::saturating_add);
+                (if own == 0 { 0 } else { times + u32::from(own > size) }, if own == 0 { 0 } else { own.max(size) })
+            }
+            _ => (times, size),
+        });
         self.instances.push(instance);
         self.module.functions.push(ir::Function::default());
         FuncId(self.instances.len() as u32 - 1)
@@ -224,7 +247,10 @@ impl<'a> Lowerer<'a> {
             }
         }
         let function = program.function(id);
-        if args.iter().any(|arg| arg.size() > MAX_TYPE_SIZE) {
+        let has_grown = !args.is_empty()
+            && !program.is_library(function.module)
+            && self.current.is_some_and(|current| self.growth[current.index()].0 > MOST_GROWTH);
+        if has_grown || args.iter().any(|arg| arg.size() > MAX_TYPE_SIZE) {
             let problem = Problem::new(
                 Code::Endless,
                 origin,
@@ -245,8 +271,10 @@ impl<'a> Lowerer<'a> {
     /// Lowers all that is waiting, and all that it needs.
     fn run(&mut self) {
         while let Some(id) = self.waiting.pop().filter(|_| self.problem.is_none()) {
+            self.current = Some(id);
             FunctionLowerer::lower(self, id);
         }
+        self.current = None;
     }
 
     /// Makes what depends on the whole program: the calls of function values, and the releasing of blocks.

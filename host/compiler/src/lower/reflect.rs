@@ -2,10 +2,11 @@
 
 use smallvec::smallvec;
 
+use super::Static;
 use super::function::{Flow, FunctionLowerer};
 use super::layout::Form;
 use crate::check::tree::{Expr, Pattern, Walk};
-use crate::ir::{Kind, Op, Operand, Operands};
+use crate::ir::{Kind, Op, Operand, Operands, Width};
 use crate::resolve::types::Ty;
 use crate::source::Span;
 use crate::syntax::ast::{Head, Name};
@@ -65,8 +66,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
                     if !kind.is_ref() {
                         return word;
                     }
-                    self.library("heap", "retain", &[], &[word]);
-                    self.code.push(Op::Adopt, &[word], &[kind])[0]
+                    // What is loaded is borrowed, and gets a count of its own where it is kept.
+                    let slot = Operand::u32(self.cx.address_of(Static::Global("word".into()), 4));
+                    self.code.poke(slot, 0, word);
+                    self.code.push(Op::Load(Width::Whole, 0), &[Operand::NULL, slot], &[kind])[0]
                 };
                 return Some(kinds.into_iter().zip(&args[0]).map(word).collect());
             }

@@ -3,6 +3,7 @@
 mod dead;
 mod inline;
 mod merge;
+mod ranges;
 mod simplify;
 mod thread;
 
@@ -21,6 +22,9 @@ pub(crate) fn optimise(module: &mut Module, groups: &[Component]) {
             let mut function = std::mem::take(&mut module.functions[id]);
             tidy(&mut function);
             if inliner.inline_into(&mut function, FuncId(id as u32), module) {
+                tidy(&mut function);
+            }
+            if ranges::narrow(&mut function) {
                 tidy(&mut function);
             }
             module.functions[id] = function;

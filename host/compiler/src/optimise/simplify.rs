@@ -5,6 +5,9 @@ use foldhash::HashMap;
 use crate::ir::flow::Flow;
 use crate::ir::{BlockId, Exit, Function, Instruction, Kind, Num, Op, Operand, Operands, Prim, ValueId};
 
+/// The largest constant that moves from an address into the offset of its load or store.
+const MOST_OFFSET: u64 = 16;
+
 /// Says whether the shape of the control flow changed.
 pub(super) fn simplify(function: &mut Function) -> bool {
     let mut pass = Simplifier {
@@ -106,6 +109,21 @@ impl Simplifier {
                 let is_needed = self.truth(args[0], block) != Some(false);
                 self.learn(args[0], block, false);
                 return is_needed;
+            }
+            Op::Load(_, offset) | Op::Store(_, offset) | Op::Take(offset) => {
+                // An address is never so low that a small sum wraps to it.
+                if let Some((Prim::Add, &[base, Operand::Const(_, added @ ..MOST_OFFSET)])) = self.definition(args[1]) {
+                    (args[1], *offset) = (base, *offset + added as u32);
+                }
+                // The count of a block is then easy to spot.
+                if self
+                    .computed
+                    .get(&(Op::Address, args[..1].into()))
+                    .is_some_and(|(_, address)| args[1] == Operand::Value(*address))
+                {
+                    args[1] = args[0];
+                }
+                return true;
             }
             _ => return true,
         };

@@ -64,7 +64,7 @@ impl Loader<'_> {
         self.loaded.insert(path.clone(), id);
         let module = self.program.modules.get_mut(id.0);
         if too_large {
-            module.ast = Arc::new(ast::Module { lost_items: true, ..ast::Module::default() });
+            module.ast = Arc::new(ast::Module { is_cut: true, ..ast::Module::default() });
             let message = format!("the program has more than {} MiB of source", MAX_SOURCE_BYTES >> 20);
             self.problems.push(Problem::new(Code::TooLarge, Span { file: module.file, ..Span::default() }, message));
         }

@@ -68,10 +68,17 @@ impl Program {
                     Problem::new(Code::Private, name.span, format!("`{}` is private to `{}`", name.text, of.name));
                 Err(Some(problem.help("mark it `pub` there")))
             }
-            _ if of.ast.lost_items => Err(None),
+            _ if of.ast.may_have_lost(&name.text) => Err(None),
             _ => {
                 let visible = of.scope.items.iter().filter(|(_, item)| self.is_visible(**item, from));
                 let help = suggest(&name.text, visible.map(|(name, _)| name.as_str()));
+                let is_method = self
+                    .methods(&Ty::F64, &name.text)
+                    .iter()
+                    .any(|method| self.is_public(Item::Function(method.function)));
+                let help = help
+                    .filter(|_| !is_method)
+                    .or_else(|| is_method.then(|| format!("it is a method: `x.{}(…)`", name.text)));
                 let message = format!("the module `{}` has no `{}`", of.name, name.text);
                 Err(Some(Problem::new(Code::UnknownMember, name.span, message).help_if(help)))
             }

@@ -6,6 +6,9 @@ use super::program::{FunctionId, Program, Role, TraitId};
 use super::types::{Head, Ty};
 use crate::diagnostic::{Code, Problem};
 
+/// What the component model allows a function.
+const MOST_PARAMS: usize = 1_000;
+
 /// Gives the wire entry that works out a field's default, with the struct's type arguments.
 pub(crate) type DefaultEntries<'a> = &'a mut dyn FnMut(FunctionId, &[Ty]) -> Option<u32>;
 
@@ -39,6 +42,9 @@ impl Program {
         let function = self.function(id);
         if !function.generics.is_empty() {
             return Err(Some("it is generic".into()));
+        }
+        if function.params.len() > MOST_PARAMS {
+            return Err(Some(format!("it has more than {MOST_PARAMS} parameters")));
         }
         if function.effects.throws.len() > 1 {
             return Err(Some("it has more than one `throws`".into()));

@@ -6,7 +6,7 @@ use super::bounds::Required;
 use super::names::{primitive, suggest};
 use super::program::{Generic, Item, ModuleId, Program, TraitId, TraitKind};
 use super::types::{EffectSet, Head, MAX_TYPE_SIZE, Ty};
-use crate::diagnostic::{Code, Problem};
+use crate::diagnostic::{Code, MOST_SHOWN, Problem};
 use crate::source::Span;
 use crate::syntax::ast::{self, Name, TypeKind};
 
@@ -212,10 +212,11 @@ impl Reader<'_> {
 
     fn unknown(&self, name: &Name) -> Option<Problem> {
         let program = self.program;
-        if program.module(self.module).ast.lost_items {
+        if program.module(self.module).ast.may_have_lost(&name.text) {
             return None;
         }
         let help = foreign_type(&name.text).map(|ours| format!("write `{ours}`")).or_else(|| {
+            (self.problems.len() < MOST_SHOWN).then_some(())?;
             let types = program
                 .names_in_scope(self.module)
                 .filter(|(_, item)| matches!(item, Some(Item::Data(_) | Item::Trait(_))));

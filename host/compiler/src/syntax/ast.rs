@@ -12,8 +12,17 @@ pub(crate) struct Module {
     pub items: Vec<Item>,
     /// Every comment, in order.
     pub comments: Vec<Span>,
-    /// Some declaration could not be read, so a name that seems unknown may not be.
-    pub lost_items: bool,
+    /// The names in text that was skipped after an error, any of which it may have declared.
+    pub skipped: foldhash::HashSet<SmolStr>,
+    /// The end of the file was not read at all.
+    pub is_cut: bool,
+}
+
+impl Module {
+    /// Whether an earlier error may be why this name is unknown.
+    pub fn may_have_lost(&self, name: &str) -> bool {
+        self.is_cut || self.skipped.contains(name)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -25,6 +25,12 @@ pub(super) struct Parser<'a> {
     pub damaged: bool,
     /// Where in this declaration an `end` seems to be missing, should one turn out to be.
     pub suspect: Option<Problem>,
+    /// The indentation of the function or other declaration in hand.
+    pub margin: Option<usize>,
+    /// The token that the statement in hand starts with.
+    pub statement_start: usize,
+    /// Some bracket is open, if only outside the block in hand.
+    pub under_brackets: bool,
     depth: u32,
     /// The height of the tallest expression finished at this depth.
     height: u32,
@@ -44,6 +50,9 @@ impl<'a> Parser<'a> {
             recovering: false,
             damaged: false,
             suspect: None,
+            margin: None,
+            statement_start: 0,
+            under_brackets: false,
             depth: 0,
             height: 0,
             gave_up: false,
@@ -143,7 +152,9 @@ impl<'a> Parser<'a> {
 
     pub fn expected_with(&mut self, what: &str, help: Option<&str>) {
         let token = self.token(0);
-        let (found, span) = if token.starts_line && self.at > 0 && (!self.in_brackets || token.kind == Kind::EndOfFile)
+        let (found, span) = if token.starts_line
+            && self.at != self.statement_start
+            && (!self.in_brackets || token.kind == Kind::EndOfFile)
         {
             let end = self.previous_end();
             let place = if token.kind == Kind::EndOfFile { "the end of the file" } else { "the end of the line" };
@@ -262,8 +273,10 @@ impl<'a> Parser<'a> {
 
     pub fn with_brackets<T>(&mut self, in_brackets: bool, parse: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.in_brackets, in_brackets);
+        let was_under = self.under_brackets;
+        self.under_brackets |= in_brackets;
         let parsed = parse(self);
-        self.in_brackets = outer;
+        (self.in_brackets, self.under_brackets) = (outer, was_under);
         parsed
     }
 
@@ -292,7 +305,10 @@ impl<'a> Parser<'a> {
         let bracket = self.lexed.tokens[opened.saturating_sub(1)];
         match (closer, self.foreign_operator()) {
             (_, Some(problem)) => self.error(problem),
-            (Some(_), _) if close == Kind::HoleEnd => self.expected("`}`"),
+            (Some(_), _) if close == Kind::HoleEnd => {
+                let help = "`#{}` has no formats: write `#{x.fixed(2)}` or `#{text.pad_start(8, \" \")}`";
+                self.expected_with("`}`", Some(help).filter(|_| self.kind() == Kind::Colon));
+            }
             (Some(_), _) => self.expected(&format!("`,` or `{}`", close.text())),
             (None, _) => {
                 let span = Span { file: self.file, start: bracket.start, end: bracket.end };

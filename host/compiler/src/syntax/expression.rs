@@ -192,6 +192,12 @@ impl Parser<'_> {
         while !self.has_given_up() {
             let kind = if self.eat_dot() {
                 let name = match self.kind() {
+                    next if matches!(value.kind, ExprKind::Integer(_))
+                        && (self.token(0).starts_line || !next.is_word()) =>
+                    {
+                        self.expected_with("a method", Some("a float has digits on both sides of its point: `5.0`"));
+                        Name::default()
+                    }
                     _ if self.token(0).starts_line => self.name("a field or a method"),
                     Kind::Integer => self.take_name(),
                     _ => self.any_word("a field or a method"),
@@ -264,7 +270,18 @@ impl Parser<'_> {
             Kind::If | Kind::Match | Kind::Try | Kind::While | Kind::For => self.with_brackets(false, Self::compound),
             Kind::Break | Kind::Continue | Kind::Return | Kind::Throw => self.jump(),
             other => {
-                let help = (other == Kind::Do).then_some("`do` opens only the body of a closure or of a match arm");
+                let is_operator =
+                    binary_operator(other).is_some() || matches!(other, Kind::And | Kind::Or | Kind::AndAnd);
+                let help = match other {
+                    Kind::Do => Some("`do` opens only the body of a closure or of a match arm"),
+                    Kind::Dot if self.token(1).kind == Kind::Integer => {
+                        Some("a float has digits on both sides of its point: `0.5`")
+                    }
+                    _ if is_operator && self.token(0).starts_line => {
+                        Some("to go on over two lines, put the operator at the end of the first")
+                    }
+                    _ => None,
+                };
                 self.expected_with("an expression", help);
                 ExprKind::Error
             }

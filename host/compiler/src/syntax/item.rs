@@ -17,22 +17,23 @@ impl Parser<'_> {
             let before = self.at;
             let mut head = self.head();
             head.docs.retain(|line| module.docs.last().is_none_or(|last| line.start > last.start));
-            match self.item(head) {
-                Some(item) => {
-                    module.items.push(item);
-                    self.end_line();
-                }
-                None => module.lost_items = true,
+            self.margin = self.indentation(self.token(0).start);
+            let mut read = before;
+            if let Some(item) = self.item(head) {
+                module.items.push(item);
+                self.end_line();
+                read = self.at;
             }
             if self.at == before {
                 self.advance();
             }
             if self.damaged {
                 self.skip_to_declaration();
+                module.skipped.extend(self.lexed.tokens[read..self.at].iter().map(|token| self.text_of(*token).into()));
             }
             (self.damaged, self.recovering, self.suspect) = (false, false, None);
         }
-        module.lost_items |= self.has_given_up() || !self.lexed.damage.is_empty();
+        module.is_cut = self.has_given_up() || self.lexed.is_cut;
         module.comments = self.lexed.comments;
         module
     }
@@ -186,8 +187,11 @@ impl Parser<'_> {
         let is_declared = ["intrinsic", "builtin", "import"].iter().any(|attribute| head.has(attribute));
         let body = (wants_body && !is_declared).then(|| {
             self.open_block("a new line");
+            let indentation = self.indentation(opener.start);
+            let outer = std::mem::replace(&mut self.margin, indentation);
             let body = self.block();
             self.end(opener);
+            self.margin = outer;
             body
         });
         let damaged = self.damaged || self.lexer_failed_since(opener.start);
@@ -272,6 +276,12 @@ impl Parser<'_> {
             let at_margin = self.indentation(self.token(0).start) == Some(0);
             let head = self.head();
             let is_member = self.token(1).kind == Kind::Colon || self.at_capital() || belongs(self.word());
+            if is_declaration
+                && !is_member
+                && self.skip_nested_function("methods go in an `impl`, after the type's `end`")
+            {
+                continue;
+            }
             if is_declaration && (!is_member || self.damaged && at_margin) {
                 self.at = before;
                 break;
@@ -283,6 +293,19 @@ impl Parser<'_> {
             self.end_line();
         }
         self.end(opener);
+    }
+
+    /// Reports and skips a `def` that its indentation shows to be meant inside the declaration in hand.
+    pub(super) fn skip_nested_function(&mut self, help: &str) -> bool {
+        let indentation = self.indentation(self.token(0).start);
+        let is_nested =
+            self.kind() == Kind::Def && self.suspect.is_none() && !self.damaged && indentation > self.margin;
+        if is_nested {
+            self.report(Problem::new(Code::Misplaced, self.span(), "a function cannot be declared here").help(help));
+            self.nested(|parser| parser.function(Head::default(), true));
+            self.damaged = true;
+        }
+        is_nested
     }
 
     fn at_capital(&self) -> bool {

@@ -15,6 +15,8 @@ pub(super) struct Lexed {
     pub comments: Vec<Span>,
     /// Where text was not understood, in order.
     pub damage: Vec<u32>,
+    /// The rest of the text was not read.
+    pub is_cut: bool,
 }
 
 pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, problems: &mut Vec<Problem>) -> Lexed {
@@ -24,12 +26,18 @@ pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, problems: &mut 
         at: range.start,
         starts_line: true,
         holes: Vec::new(),
-        out: Lexed { tokens: Vec::with_capacity(range.len() / 6), comments: Vec::new(), damage: Vec::new() },
+        out: Lexed {
+            tokens: Vec::with_capacity(range.len() / 6),
+            comments: Vec::new(),
+            damage: Vec::new(),
+            is_cut: false,
+        },
         problems,
     };
     while lexer.at < range.end && lexer.problems.len() < MOST_PROBLEMS {
         lexer.token();
     }
+    lexer.out.is_cut |= lexer.at < range.end;
     if let Some(hole) = lexer.holes.first() {
         lexer.unclosed(hole.quote, "\"");
     }
@@ -194,8 +202,13 @@ impl Lexer<'_> {
             return self.foreign_name(start);
         }
         self.at += found.len_utf8();
+        if found == '`' {
+            self.skip(|b| b != b'`' && b != b'\n');
+            self.at += usize::from(self.peek(0) == b'`');
+        }
         let help = match found {
-            '“' | '”' | '‘' | '’' | '`' => Some("a string is written between plain quotes: \"text\""),
+            '`' => Some("a string is written between plain quotes, and can hold values: \"hi #{name}\""),
+            '“' | '”' | '‘' | '’' => Some("a string is written between plain quotes: \"text\""),
             '~' => Some("to flip every bit, use `^` with a value of all ones"),
             '\\' => Some("a line continues by itself after an operator or inside brackets"),
             '$' => Some("a name has no sigil; in a string, a value is written `#{name}`"),
@@ -236,6 +249,7 @@ impl Lexer<'_> {
         self.damaged(problem.help(format!("end it with `{mark}`")));
         self.at = self.text.len();
         self.holes.clear();
+        self.out.is_cut = true;
     }
 
     fn damaged(&mut self, problem: Problem) {

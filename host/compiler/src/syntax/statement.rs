@@ -33,8 +33,16 @@ impl Parser<'_> {
 
     /// Parses one thing on each line until the block ends.
     fn lines(&mut self, mut parse: impl FnMut(&mut Self)) {
-        while !self.at_block_end() && !self.at_declaration() {
+        while !self.at_block_end() {
+            if self.at_declaration()
+                && self.skip_nested_function("a local function is a closure: `double = |x: int| x * 2`")
+            {
+                continue;
+            } else if self.at_declaration() {
+                break;
+            }
             let before = self.at;
+            self.statement_start = before;
             if !(self.damaged && self.eat(Kind::CloseBrace)) {
                 parse(self);
             }
@@ -58,7 +66,18 @@ impl Parser<'_> {
                     let help = "lines need no comma between them; a tuple goes in parentheses: `(a, b)`";
                     self.expected_with("the end of the line", Some(help));
                 }
-                None => self.expected("the end of the line"),
+                None => {
+                    let help = match (self.lexed.tokens[self.at - 1].kind, self.kind()) {
+                        (Kind::StringEnd, Kind::StringStart) => {
+                            Some("one pair of quotes is enough: any string may span lines")
+                        }
+                        (Kind::Name, Kind::StringStart | Kind::RawString | Kind::Integer | Kind::Name) => {
+                            Some("a call has parentheses: `f(x)`")
+                        }
+                        _ => None,
+                    };
+                    self.expected_with("the end of the line", help);
+                }
             }
         }
         if self.recovering {
@@ -69,6 +88,7 @@ impl Parser<'_> {
     pub(super) fn at_block_end(&self) -> bool {
         matches!(self.kind(), Kind::End | Kind::Else | Kind::Elsif | Kind::Catch | Kind::EndOfFile)
             || self.at_foreign_elsif()
+            || self.under_brackets && matches!(self.kind(), Kind::CloseParen | Kind::CloseBracket | Kind::HoleEnd)
     }
 
     fn at_foreign_elsif(&self) -> bool {
@@ -193,6 +213,16 @@ impl Parser<'_> {
                 self.advance();
             }
             return Some(self.declaration(is_var));
+        }
+        if self.at_word("loop")
+            && next.starts_line
+            && self.indentation(next.start) > self.indentation(self.token(0).start)
+        {
+            self.foreign("write `while true … end`");
+            let opener = self.advance();
+            let body = self.with_brackets(false, |parser| parser.nested(Self::block));
+            self.end(opener);
+            return Some(ExprKind::While(Box::new(Expr { kind: ExprKind::Bool(true), span: opener }), Box::new(body)));
         }
         let opens = next.starts_line || matches!(next.kind, Kind::Do | Kind::OpenBrace);
         let help = match self.word() {
@@ -354,6 +384,9 @@ impl Parser<'_> {
     }
 
     fn walk(&mut self) -> ExprKind {
+        if self.kind() == Kind::OpenParen && (2..4).any(|ahead| self.token(ahead).kind == Kind::Equal) {
+            self.error(self.foreign_problem("write `for i in 0..n`, or a `while`"));
+        }
         let pattern = self.pattern();
         if !self.eat(Kind::In) {
             self.expected_with("`in`", Some("write `for i in 0..n`, `for x in xs` or `for (key, value) in map`"));

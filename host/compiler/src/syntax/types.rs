@@ -55,6 +55,7 @@ impl Parser<'_> {
         let arguments = if self.eat_on_line(Kind::Less) { self.angled(Self::ty) } else { Vec::new() };
         if self.kind() == Kind::OpenBracket && self.token(0).start == name.span.end && !self.at_effects() {
             self.error(self.foreign_problem("type arguments go in angle brackets: `List<int>`, `Map<string, int>`"));
+            return TypeKind::Error;
         }
         TypeKind::Named { module, name, arguments }
     }
