@@ -1,5 +1,7 @@
 //! Embeds the standard library, and indexes the builtins so that linking has nothing to parse.
 
+#![allow(clippy::disallowed_methods, reason = "only the compiler itself is free of I/O")]
+
 #[path = "src/link/format.rs"]
 #[allow(dead_code, reason = "reading is the linker's half")]
 mod format;

@@ -1,5 +1,7 @@
 //! Prints the compiler's low-level form of a file: `cargo run --example listing FILE [FUNCTION…]`.
 
+#![allow(clippy::disallowed_methods, reason = "only the compiler itself is free of I/O")]
+
 use hanki_compiler::{BuildOptions, NoSources, Purpose, Source, Target};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -6,6 +6,7 @@
 #[allow(dead_code, reason = "writing is the build script's half")]
 mod format;
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "they read the builtins' sources")]
 mod tests;
 
 use foldhash::{HashMap, HashMapExt};
