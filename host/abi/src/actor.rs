@@ -6,7 +6,14 @@
 //! [holds a handle](Layout::holds_handle), the offset of each handle follows as a `u32`, and then how many there are. The
 //! host replaces each number with the receiver's, and may leave the list on.
 
+mod layout;
+mod structure;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+
 use serde::{Deserialize, Serialize};
+pub use upgrade::{Change, NeedsMigration, Plan, plan};
 
 use crate::{Effects, Integer, Interface, Signature};
 

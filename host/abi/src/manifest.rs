@@ -99,6 +99,7 @@ impl Manifest {
         let externs = manifest.externs.iter().flat_map(|interface| &interface.methods).map(|method| &method.signature);
         let mut signatures = manifest.exports.iter().map(|export| &export.signature).chain(externs);
         signatures.try_for_each(Signature::check).map_err(ManifestError::Malformed)?;
+        manifest.actors.iter().try_for_each(crate::actor::Actor::check).map_err(ManifestError::Malformed)?;
         Ok(manifest)
     }
 }
