@@ -34,6 +34,8 @@ enum Command {
         is_sandboxed: bool,
         #[command(flatten)]
         sandbox: Sandbox,
+        #[command(flatten)]
+        shares: Shares,
         file: PathBuf,
         /// What `sys.args!()` gives
         #[arg(last = true)]
@@ -105,7 +107,9 @@ enum Status {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
-        Command::Run { is_sandboxed, sandbox, file, arguments } => run::run(is_sandboxed, &sandbox, &file, arguments),
+        Command::Run { is_sandboxed, sandbox, shares, file, arguments } => {
+            run::run(is_sandboxed, &sandbox, &shares, &file, arguments)
+        }
         Command::Call { sandbox, shares, file, name, arguments } => {
             call::call(&sandbox, &shares, &file, &name, &arguments)
         }

@@ -79,8 +79,16 @@ impl Sandbox {
 
 impl Shares {
     /// Loads each shared module as the builder stands, so that it has the same grants and those shared before it.
+    pub fn load(&self, builder: Builder<Module>) -> Result<Vec<Module>> {
+        let mut loaded = Vec::new();
+        for file in &self.files {
+            loaded.push(loaded.iter().fold(builder.clone(), Builder::share).load(file)?);
+        }
+        Ok(loaded)
+    }
+
     pub fn apply(&self, builder: Builder<Module>) -> Result<Builder<Module>> {
-        self.files.iter().try_fold(builder, |builder, file| Ok(builder.clone().share(&builder.load(file)?)))
+        Ok(self.load(builder.clone())?.iter().fold(builder, Builder::share))
     }
 }
 

@@ -3,13 +3,22 @@
 use std::path::Path;
 
 use anyhow::Result;
-use hanki::Ending;
+use hanki::{Builder, Ending};
 
-use crate::options::{Sandbox, host};
+use crate::options::{Sandbox, Shares, host};
 use crate::{Status, complain};
 
-pub fn run(is_sandboxed: bool, sandbox: &Sandbox, file: &Path, arguments: Vec<String>) -> Result<Status> {
-    let program = host()?.program().terminal();
+pub fn run(
+    is_sandboxed: bool,
+    sandbox: &Sandbox,
+    shares: &Shares,
+    file: &Path,
+    arguments: Vec<String>,
+) -> Result<Status> {
+    let host = host()?;
+    // A shared module is a plugin like any other, and never has the program's authority.
+    let shared = shares.load(sandbox.apply(host.plugin().terminal()))?;
+    let program = shared.iter().fold(host.program().terminal(), Builder::share);
     let program = sandbox.apply(if is_sandboxed { program } else { program.trusted() });
     Ok(match program.run(file, arguments)? {
         // The system keeps only a byte, and would make a success of 256.

@@ -89,7 +89,7 @@ impl HostBuilder {
         Self { memory: bytes, ..self }
     }
 
-    /// Live instances for all plugins together. The process as a whole has room for 24,000.
+    /// Live instances for all plugins together. The process as a whole has room for 20,800.
     pub fn instances(self, instances: u64) -> Self {
         Self { instances, ..self }
     }

@@ -9,8 +9,8 @@ use std::sync::{LazyLock, OnceLock};
 use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
 
-/// With two mappings each, this many instances stay under Linux's default of 65,530.
-const MOST_INSTANCES: u32 = 24_000;
+/// The pool is one range of 4 GiB slots, and the largest free range of a 47-bit address space is about 85 TiB.
+const MOST_INSTANCES: u32 = 20_800;
 /// What a component may have, to be instantiated from the pool.
 pub(crate) const POOLED_TABLES: u32 = 2;
 pub(crate) const POOLED_TABLE_ELEMENTS: u64 = 4096;
@@ -28,7 +28,8 @@ static SHORT_ADDRESS_SPACE: LazyLock<Option<u64>> =
 
 /// The pooled engine makes an instance several times as fast; the plain one runs a component of any form.
 pub(crate) fn engine(fits_pool: bool) -> &'static Engine {
-    let pooled = || POOLED.get_or_init(|| Engine::new(&config(Some(MOST_INSTANCES))).ok()).as_ref();
+    let warn = |error: &_| tracing::warn!("instances will be slower to make, for want of a pool: {error:#}");
+    let pooled = || POOLED.get_or_init(|| Engine::new(&config(Some(MOST_INSTANCES))).inspect_err(warn).ok()).as_ref();
     let plain = || PLAIN.get_or_init(|| Engine::new(&config(None)).expect("the engine's settings are valid"));
     (fits_pool && !is_address_space_short()).then(pooled).flatten().unwrap_or_else(plain)
 }
@@ -88,4 +89,12 @@ fn pool_of(instances: u32) -> PoolingAllocationConfig {
 
 fn increment_epochs() {
     POOLED.get().into_iter().flatten().chain(PLAIN.get()).for_each(Engine::increment_epoch);
+}
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    #[test]
+    fn the_pool_fits_the_address_space() {
+        assert_eq!(super::engine(true).pooling_allocator_metrics().is_some(), !super::is_address_space_short());
+    }
 }

@@ -209,7 +209,13 @@ impl Files {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot hold a NUL"));
         }
         let start = if path.is_absolute() { PathBuf::from("/") } else { std::env::current_dir()? };
-        let (mut at, mut ahead) = (start.clone(), steps(path));
+        // A grant that was written with `..` is known by that spelling too, though it passes outside.
+        let whole = start.join(path);
+        let mut winding =
+            self.grants.iter().filter(|grant| grant.written.components().any(|part| part == Component::ParentDir));
+        let shortened = winding.find_map(|grant| Some((grant.root.clone(), whole.strip_prefix(&grant.written).ok()?)));
+        let (mut at, mut ahead) =
+            shortened.map_or_else(|| (start.clone(), steps(path)), |(root, rest)| (root, steps(rest)));
         let is_inside = |at: &Path| self.grants.iter().any(|grant| at.starts_with(&grant.root));
         let leads_in = |at: &Path| start.starts_with(at) || self.grants.iter().any(|grant| grant.root.starts_with(at));
         for _ in 0..MOST_STEPS {

@@ -87,8 +87,9 @@ impl OutputStream for Console {
         Ok(())
     }
 
+    /// As much as the guest can hold: an unbuffered `print` in Python drops whatever a short write leaves over.
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(PIECE)
+        Ok(self.owner.room().min(1 << 30))
     }
 }
 
