@@ -2,3 +2,15 @@
 [positional-arguments]
 bench *args:
     @cargo run --quiet --release --manifest-path benches/Cargo.toml --target-dir benches/target -p driver -- "$@"
+
+# Rebuilds guest-runtime/builtins/builtins.wasm.
+builtins:
+    guest-runtime/builtins/build.sh
+
+# Rewrites docs/library.md from the standard library's comments.
+docs:
+    HANKI_WRITE_DOCS=1 cargo test --workspace --test library the_reference_is_fresh
+
+# Holds the standard library against other implementations, on that many cases for each property.
+library-properties cases="20000":
+    PROPTEST_CASES={{cases}} cargo test --workspace --test library

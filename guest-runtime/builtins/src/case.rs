@@ -1,7 +1,7 @@
 //! Upper and lower case, as Rust's `str` has them, from tables that `build.rs` takes from it. Its own code is seven
 //! times this size, and most plugins that handle text link this.
 
-use core::arch::wasm32::{u8x16_bitmask, u8x16_lt, u8x16_splat, u8x16_sub, v128_and, v128_load, v128_store, v128_xor};
+use core::arch::wasm32::{u8x16_bitmask, u8x16_lt, u8x16_splat, u8x16_sub, v128_and, v128_store, v128_xor};
 
 use crate::{Input, Output};
 
@@ -13,37 +13,30 @@ include!(concat!(env!("OUT_DIR"), "/case.rs"));
 const CASED: u32 = 1;
 const IGNORABLE: u32 = 2;
 
-/// Both give the length of the result, and have written it if that is at most `room`, which is at least `length`.
+/// Both give the length of the result, and have written it if `room` is at least 15 more than that.
 #[unsafe(no_mangle)]
 extern "C" fn to_lower(text: Input, length: usize, out: Output, room: usize) -> usize {
-    convert(text.bytes(length), out.room(room), b'A', LOWER.as_flattened(), &CONTEXT)
+    convert(text, length, out.room(room), b'A', LOWER.as_flattened(), &CONTEXT)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn to_upper(text: Input, length: usize, out: Output, room: usize) -> usize {
-    convert(text.bytes(length), out.room(room), b'a', UPPER.as_flattened(), &[])
+    convert(text, length, out.room(room), b'a', UPPER.as_flattened(), &[])
 }
 
 #[inline(never)]
-fn convert(text: &[u8], out: &mut [u8], first_letter: u8, table: &[u32], context: &[u32]) -> usize {
-    let (mut at, mut written) = (0, 0);
+fn convert(input: Input, length: usize, out: &mut [u8], first_letter: u8, table: &[u32], context: &[u32]) -> usize {
+    let (text, mut at, mut written) = (input.bytes(length), 0, 0);
     while let Some(&byte) = text.get(at) {
         if byte.is_ascii() {
-            let mut done = 1;
-            if at + 16 <= text.len() && written + 16 <= out.len() {
-                // SAFETY: both have 16 bytes left.
-                unsafe {
-                    let bytes = v128_load(text.as_ptr().add(at).cast());
-                    let letters = u8x16_lt(u8x16_sub(bytes, u8x16_splat(first_letter)), u8x16_splat(26));
-                    v128_store(
-                        out.as_mut_ptr().add(written).cast(),
-                        v128_xor(bytes, v128_and(letters, u8x16_splat(32))),
-                    );
-                    done = u8x16_bitmask(bytes).trailing_zeros() as usize;
-                }
-            } else if let Some(slot) = out.get_mut(written) {
-                *slot = byte ^ (u8::from(byte.wrapping_sub(first_letter) < 26) << 5);
+            let bytes = input.sixteen(at);
+            let letters = u8x16_lt(u8x16_sub(bytes, u8x16_splat(first_letter)), u8x16_splat(26));
+            if written + 16 <= out.len() {
+                let converted = v128_xor(bytes, v128_and(letters, u8x16_splat(32)));
+                // SAFETY: just checked.
+                unsafe { v128_store(out.as_mut_ptr().add(written).cast(), converted) };
             }
+            let done = (u8x16_bitmask(bytes).trailing_zeros() as usize).min(length - at);
             (at, written) = (at + done, written + done);
             continue;
         }

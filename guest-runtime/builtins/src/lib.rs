@@ -18,6 +18,7 @@ mod maths;
 mod regex;
 mod text;
 
+use core::arch::wasm32::{v128, v128_load};
 use core::cell::UnsafeCell;
 
 #[panic_handler]
@@ -51,10 +52,26 @@ impl<T> Global<T> {
 struct Input(*const u8);
 
 impl Input {
+    /// # Safety
+    /// The bytes must be in a plugin's heap or static data, and outlive the result.
+    unsafe fn of(bytes: &[u8]) -> Self {
+        Self(core::ptr::with_exposed_provenance(bytes.as_ptr().expose_provenance()))
+    }
+
+    fn skip(self, count: usize) -> Self {
+        Self(self.0.wrapping_add(count))
+    }
+
+    /// The bytes from an offset within the input, with whatever follows its end.
+    fn sixteen(self, at: usize) -> v128 {
+        // SAFETY: memory goes on for 16 bytes after the heap's last block, and the heap comes after all static data.
+        unsafe { v128_load(self.skip(at).0.cast()) }
+    }
+
     fn bytes<'call>(self, length: usize) -> &'call [u8] {
         // An empty value may be at address 0, where a slice may not.
         let start = self.0.map_addr(|address| address.max(1));
-        // SAFETY: only a caller of an export can make an `Input`, and it keeps the bytes alive for the call.
+        // SAFETY: whoever made the `Input` keeps the bytes alive for the call.
         unsafe { core::slice::from_raw_parts(start, length) }
     }
 

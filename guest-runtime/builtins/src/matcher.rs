@@ -16,7 +16,8 @@ use regex_automata::util::captures::Captures;
 use regex_automata::{Anchored, Input as Search, Match, MatchKind};
 use regex_syntax::hir::{Hir, HirKind};
 
-use crate::text::{NONE, search_short};
+use crate::Input;
+use crate::text::{NONE, find_short};
 
 /// The `regex` crate's limits, on one compiled pattern and on the states of a lazy DFA.
 const SIZE_LIMIT: usize = 10 << 20;
@@ -96,7 +97,9 @@ impl Matcher {
     /// The search, less any start in which there can be no match; none if there can be none at all.
     #[inline(never)]
     fn narrowed<'text>(&self, mut search: Search<'text>) -> Option<Search<'text>> {
-        let distance = search_short(search.haystack().get(search.start()..)?, &self.clue.0);
+        let (rest, clue) = (search.haystack().get(search.start()..)?, &self.clue.0);
+        // SAFETY: the text is the plugin's, and the clue is on the heap or is never read.
+        let distance = unsafe { find_short(Input::of(rest), rest.len(), Input::of(clue), clue.len()) };
         if distance == NONE {
             return None;
         }

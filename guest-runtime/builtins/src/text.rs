@@ -1,7 +1,7 @@
 //! Searching, UTF-8 and base64. An offset or a length of `NONE` means that there is no answer.
 
 use alloc::string::String;
-use core::arch::wasm32::{u8x16_bitmask, u8x16_eq, u8x16_splat, v128_and, v128_load};
+use core::arch::wasm32::{u8x16_bitmask, u8x16_eq, u8x16_splat, v128_and};
 
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
@@ -12,39 +12,45 @@ use crate::{Input, Output};
 
 pub(crate) const NONE: usize = usize::MAX;
 
+/// The first offset at which the two differ. If that is not within `count`, the answer is at least `count`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn mismatch(first: Input, second: Input, count: usize) -> usize {
+    let mut at = 0;
+    loop {
+        let alike = u8x16_bitmask(u8x16_eq(first.sixteen(at), second.sixteen(at))).trailing_ones() as usize;
+        at += alike;
+        if alike < 16 || at >= count {
+            return at;
+        }
+    }
+}
+
 /// Looks at 16 offsets at a time for the needle's first and last byte, so it is linear only for a short needle.
 /// `memchr::memmem` does much the same in many times the code, and nearly every plugin links this.
 #[unsafe(no_mangle)]
-extern "C" fn find_short(haystack: Input, length: usize, needle: Input, needle_length: usize) -> usize {
-    search_short(haystack.bytes(length), needle.bytes(needle_length))
-}
-
-#[inline(always)]
-pub(crate) fn search_short(haystack: &[u8], needle: &[u8]) -> usize {
-    let (length, needle_length) = (haystack.len(), needle.len());
-    let (Some(&first), Some(&last)) = (needle.first(), needle.last()) else { return 0 };
+#[inline(never)]
+pub(crate) extern "C" fn find_short(haystack: Input, length: usize, needle: Input, needle_length: usize) -> usize {
+    let (Some(&first), Some(&last)) = (needle.bytes(needle_length).first(), needle.bytes(needle_length).last()) else {
+        return 0;
+    };
     let offsets = (length + 1).saturating_sub(needle_length);
     let mut at = 0;
     while at < offsets {
-        // SAFETY: the needle fits at every offset below `offsets`, and no other is read from.
-        unsafe {
-            let here = haystack.as_ptr().add(at);
-            let (mut candidates, width) = if at + 16 <= offsets {
-                let firsts = u8x16_eq(v128_load(here.cast()), u8x16_splat(first));
-                let lasts = u8x16_eq(v128_load(here.add(needle_length - 1).cast()), u8x16_splat(last));
-                (u32::from(u8x16_bitmask(v128_and(firsts, lasts))), 16)
-            } else {
-                (u32::from(*here == first), 1)
-            };
-            while candidates != 0 {
-                let offset = at + candidates.trailing_zeros() as usize;
-                if (1..needle_length).all(|step| needle[step] == *haystack.get_unchecked(offset + step)) {
-                    return offset;
-                }
-                candidates &= candidates - 1;
+        let firsts = u8x16_eq(haystack.sixteen(at), u8x16_splat(first));
+        let lasts = u8x16_eq(haystack.sixteen(at + needle_length - 1), u8x16_splat(last));
+        let mut candidates = u32::from(u8x16_bitmask(v128_and(firsts, lasts)));
+        while candidates != 0 {
+            let offset = at + candidates.trailing_zeros() as usize;
+            if offset >= offsets {
+                return NONE;
             }
-            at += width;
+            if needle_length <= 2 || mismatch(haystack.skip(offset), needle, needle_length) >= needle_length {
+                return offset;
+            }
+            candidates &= candidates - 1;
         }
+        at += 16;
     }
     NONE
 }

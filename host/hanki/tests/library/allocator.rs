@@ -33,3 +33,12 @@ fn nearly_all_of_the_64_mib_can_be_used_and_no_more() {
     }
     assert!(subject().try_call("at_once", json!([1_i64 << 40])).unwrap_err().starts_with("out of memory"));
 }
+
+#[test]
+fn a_buffer_outlives_the_writing_of_a_result_that_is_never_read() {
+    let subject = subject();
+    for _ in 0..3 {
+        let expected = json!([6, 9, 3, 3, 2, 3, 15, 5, 5, 3, 4, 2, 32, 32, 4, 3, 1]);
+        assert_eq!(subject.call("unused_results", json!(["ABC", 5])), expected);
+    }
+}

@@ -119,12 +119,15 @@ fn maps_and_sets_through_any_changes() {
 #[test]
 fn set_algebra() {
     let subject = subject();
-    check((vec(0..8, 0..14), vec(0..8, 0..14)), |(first, second)| {
-        let (a, b) = (IndexSet::<_>::from_iter(&first), IndexSet::<_>::from_iter(&second));
-        let [union, both, only] = [&a | &b, &a & &b, &a - &b].map(Vec::from_iter);
-        assert_eq!(
-            subject.call("set_algebra", json!([first, second])),
-            json!([union, both, only, a.is_subset(&b), a == b])
-        );
-    });
+    check(
+        prop_oneof![(vec(0..8, 0..14), vec(0..8, 0..14)), (vec(0..60, 0..99), vec(0..60, 0..5))],
+        |(first, second)| {
+            let (a, b) = (IndexSet::<_>::from_iter(&first), IndexSet::<_>::from_iter(&second));
+            let [union, both, only] = [&a | &b, &a & &b, &a - &b].map(Vec::from_iter);
+            assert_eq!(
+                subject.call("set_algebra", json!([first, second])),
+                json!([union, both, only, a.is_subset(&b), a == b])
+            );
+        },
+    );
 }
