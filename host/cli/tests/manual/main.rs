@@ -1,5 +1,6 @@
 //! Holds the manual to the product.
 
+mod codes;
 mod examples;
 
 use std::path::PathBuf;
@@ -7,7 +8,8 @@ use std::path::PathBuf;
 use libtest_mimic::Arguments;
 
 fn main() {
-    libtest_mimic::run(&Arguments::from_args(), examples::trials()).exit();
+    let trials = codes::trials().into_iter().chain(examples::trials()).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
 fn repository() -> PathBuf {
