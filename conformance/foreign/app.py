@@ -102,7 +102,9 @@ class WitWorld(wit_world.WitWorld):
         except socket.gaierror:
             return "denied"
         except OSError as error:
-            print(error, file=sys.stderr)
+            # The C library reports any write that a stream refuses as EIO. Here only the disk limit refuses one.
+            if error.errno == errno.EIO and action in ("write", "append"):
+                return "quota"
             return KINDS.get(error.errno, "failed")
 
     def styled(self, letter: str, style: wit_world.Style) -> tuple[str, wit_world.Style]:

@@ -125,7 +125,7 @@ impl Files {
         let wanted = read.iter().map(|path| (path, Access::Read)).chain(write.iter().map(|path| (path, Access::Write)));
         match read.len() + write.len() {
             0 => return Ok(Files::default()),
-            ..=MOST_GRANTS => {}
+            1..=MOST_GRANTS => {}
             _ => return Err(format!("cannot grant more than {MOST_GRANTS} paths")),
         }
         let grant = |(path, access): (&PathBuf, _)| {

@@ -42,9 +42,10 @@ impl Module {
                 _ => instance.check_direct::<P, R>(method),
             };
             match function {
-                // SAFETY: `check_direct` found this function to have these types, lifetimes aside.
                 Some(function) => {
-                    Ok(Some(R::unwrap(instance.call(unsafe { TypedFunc::new_unchecked(function) }, params)?)))
+                    // SAFETY: `check_direct` found this function to have these types, lifetimes aside.
+                    let function = unsafe { TypedFunc::new_unchecked(function) };
+                    Ok(Some(R::unwrap(instance.call(function, params)?)))
                 }
                 None => instance.call_indirect::<P, R>(method, params),
             }
