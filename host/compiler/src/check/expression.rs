@@ -118,7 +118,7 @@ impl Checker<'_> {
             Ast::Spawn(actor) => return self.spawn(actor, span),
             Ast::Send(message) => return self.send(message, Reply::Future, span),
             Ast::Await(future) => return self.wait(future, span),
-            Ast::Error => return self.fail_quietly(span),
+            Ast::Error | Ast::Skipped => return self.fail_quietly(span),
         };
         Expr { kind, ty, span }
     }

@@ -76,6 +76,10 @@ fn check_function(
     value: &ast::Expr,
     problems: &mut Vec<Problem>,
 ) -> (Body, Uses) {
+    let is_skipped = matches!(value.kind, ast::ExprKind::Skipped);
+    let parsed =
+        is_skipped.then(|| crate::syntax::parse_body(&program.file(value.span.file).source.text, value.span, problems));
+    let value = parsed.as_ref().unwrap_or(value);
     let mut learned = HashMap::default();
     let mut passes = 1;
     loop {

@@ -6,6 +6,9 @@ use crate::ir::{
     Block, BlockId, Exit, Function, Instruction, Kind, Module, Op, Operand, Prim, Release, ValueId, Width,
 };
 
+/// In a loop or a function that does more than this each time, a call for each release is lost in the rest.
+const MOST_EXPANDED: usize = 160;
+
 /// Which functions may run many times in one call: those that recurse, or are reached from a loop.
 pub(super) fn repeated(module: &Module, groups: &[Component]) -> Vec<bool> {
     let mut repeated = vec![false; module.functions.len()];
@@ -38,9 +41,15 @@ fn hot_blocks(function: &Function, is_repeated: bool) -> Vec<bool> {
 
 /// With `inlines`, a release in a hot block only makes its call for the last count.
 pub(super) fn expand(function: &mut Function, heaps: &[Release], is_repeated: bool, inlines: bool) {
-    let hot = hot_blocks(function, is_repeated);
+    let (loops, mut sizes) = (Flow::new(function).loops().innermost, vec![0; function.blocks.len()]);
+    let body = |block: usize| loops[block].map_or(0, BlockId::index);
+    function.blocks.iter().enumerate().for_each(|(id, block)| sizes[body(id)] += 1 + block.instructions.len());
+    let hot = hot_blocks(function, is_repeated)
+        .into_iter()
+        .enumerate()
+        .map(|(id, is_hot)| is_hot && sizes[body(id)] <= MOST_EXPANDED);
     let mut same: Vec<Option<Operand>> = vec![None; function.values.len()];
-    for (id, is_hot) in hot.into_iter().enumerate() {
+    for (id, is_hot) in hot.enumerate() {
         let (old, exit) =
             (std::mem::take(&mut function.blocks[id].instructions), std::mem::take(&mut function.blocks[id].exit));
         let mut current = BlockId(id as u32);

@@ -18,6 +18,12 @@ pub(super) fn insert(
     mut budget: usize,
 ) -> Option<()> {
     let live_in = flow.live_in(function, budget, |operand, used| used.extend(keeper(holds, operand)))?;
+    // Which blocks lead straight to a trap. What ends on the way into those is left, since the instance ends too.
+    let mut traps = vec![false; function.blocks.len()];
+    for (id, block) in function.blocks.iter().enumerate().rev() {
+        traps[id] =
+            !matches!(block.exit, Exit::Return(_)) && block.exit.targets().iter().all(|target| traps[target.index()]);
+    }
     let mut at_branches: foldhash::HashMap<BlockId, BTreeSet<ValueId>> = Default::default();
     for id in 0..function.blocks.len() {
         let mut block = std::mem::take(&mut function.blocks[id]);
@@ -50,7 +56,9 @@ pub(super) fn insert(
         }
         block.params.iter().for_each(|param| walk.define(*param, None, &[]));
         // What was alive for another side of a branch ends here.
-        if let [from] = flow.predecessors.of(id) {
+        if let [from] = flow.predecessors.of(id)
+            && (!traps[id] || traps[from.index()])
+        {
             let ended: Vec<ValueId> =
                 at_branches.get(from).map(|live| live.difference(&walk.live).copied().collect()).unwrap_or_default();
             budget = budget.checked_sub(ended.len() * 4)?;

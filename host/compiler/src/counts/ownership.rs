@@ -163,10 +163,17 @@ pub(super) fn holds(
         return Some(holds);
     }
     let (wants, exposed) = (signatures.wants(function), exposed(function, flow, signatures, &parents, budget)?);
+    // A part is only unique once its container has gone, so no other part may keep that alive.
+    let mut is_dissolved = vec![false; parents.len()];
+    parents
+        .iter()
+        .zip(&wants)
+        .filter_map(|(parent, want)| parent.filter(|_| *want == Want::Change))
+        .for_each(|parent| is_dissolved[parent.index()] = true);
     for value in function.instructions().filter_map(|instruction| instruction.results.first()) {
         let Some(parent) = parents[value.index()] else { continue };
         holds[value.index()] = match holds[parent.index()] {
-            _ if wants[value.index()] == Want::Change || exposed[value.index()] => Hold::Copied,
+            _ if is_dissolved[parent.index()] || exposed[value.index()] => Hold::Copied,
             Hold::Inside(root) => Hold::Inside(root),
             _ => Hold::Inside(parent),
         };

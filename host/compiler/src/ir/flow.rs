@@ -20,6 +20,9 @@ pub(crate) fn order(function: &mut Function) {
             None => postorder.extend(stack.pop().map(|(block, _)| block)),
         }
     }
+    if postorder.iter().rev().map(|block| block.index()).eq(0..seen.len()) {
+        return;
+    }
     let mut renamed = vec![BlockId(0); seen.len()];
     for (position, block) in postorder.iter().rev().enumerate() {
         renamed[block.index()] = BlockId(position as u32);

@@ -51,7 +51,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
             values.push(match argument {
                 Evaluated::Value(words) => words,
                 Evaluated::Place(place) => {
-                    let (words, open) = self.open(place);
+                    let (words, mut open) = self.open(place);
+                    self.vacate(&mut open);
                     opened.push((open, words.len()));
                     words
                 }

@@ -1,7 +1,8 @@
 //! Indexing, and changing a value in place.
 //!
 //! A place is opened from its variable inward: each container on the way is made unique, and the part is moved out of
-//! it, so that the part's count stays 1. Closing moves it all back. Only a trap can come in between.
+//! it, so that the part's count stays 1. Closing moves it all back. Only a trap, or a call with a `var` argument, can
+//! come in between.
 
 use super::function::{Flow, FunctionLowerer};
 use super::layout::{Cell, Form, Word};
@@ -169,6 +170,18 @@ impl<'a> FunctionLowerer<'_, 'a> {
         taken
     }
 
+    /// Leaves nothing in the cells that were moved out, for code that may never come back to close the place. The
+    /// containers can then be released without the part.
+    pub fn vacate(&mut self, opened: &mut Opened) {
+        for level in &mut opened.levels {
+            let Level::Memory { spot, cells, taken, .. } = level else { continue };
+            for (cell, word) in cells.iter().zip(taken).filter(|(cell, _)| cell.word.kind.is_ref()) {
+                self.code.push(Op::Store(cell.word.width, cell.offset), &[spot[0], spot[1], Operand::NULL], &[]);
+                *word = Operand::NULL;
+            }
+        }
+    }
+
     pub fn close(&mut self, opened: Opened, part: Operands) {
         let whole = self.close_levels(opened.levels, part);
         self.set(opened.local, whole);
@@ -188,6 +201,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
                         self.store(spot, &[*cell], &[word])
                     }
                 }
+                self.code.each_ref(Op::Keep, &spot[..1]);
                 whole
             }
         })

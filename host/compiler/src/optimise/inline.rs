@@ -15,6 +15,11 @@ const INTO_ITSELF: usize = 32;
 /// Past this size a caller takes only tiny functions, since Cranelift's time grows faster than size.
 const LARGE_CALLER: usize = 2_000;
 
+/// The same for a function that is called once, which saves no code by moving.
+const BUSY_CALLER: usize = 600;
+/// What a call adds to a function's size, for its arguments and the releases that will follow it.
+const CALL_WEIGHT: usize = 2;
+
 pub(super) struct Inliner {
     calls: Vec<u32>,
     /// The size of each function that may be inlined: one that is optimised and does not call itself.
@@ -49,7 +54,8 @@ impl Inliner {
             let can_inline = callee.foreign.is_none()
                 && callee.inlining != Inlining::Cold
                 && callee.callees().all(|other| other != id);
-            self.sizes[id.index()] = Some(if can_inline { callee.size() } else { usize::MAX });
+            self.sizes[id.index()] =
+                Some(if can_inline { callee.size() + CALL_WEIGHT * callee.callees().count() } else { usize::MAX });
         }
         self.sizes[id.index()].filter(|size| *size != usize::MAX)
     }
@@ -80,7 +86,7 @@ impl Inliner {
                 };
                 let most = match callee.inlining {
                     _ if size > LARGE_CALLER => TINY,
-                    _ if self.calls[callee_id.index()] == 1 => CALLED_ONCE,
+                    _ if self.calls[callee_id.index()] == 1 && size <= BUSY_CALLER => CALLED_ONCE,
                     _ if cold[block] || function.inlining == Inlining::Cold => TINY,
                     Inlining::Always => LARGE_CALLER,
                     _ if repeats => IN_A_LOOP,

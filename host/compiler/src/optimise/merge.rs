@@ -1,12 +1,15 @@
 //! Joins blocks that always follow each other, and skips those that do nothing.
 
-use crate::ir::flow::predecessors;
+use crate::ir::flow::{order, predecessors};
 use crate::ir::{Block, BlockId, Exit, Function, Instruction, Kind, Op, Operand, Prim};
 
-/// Says whether it opened up more to simplify.
+/// Says whether it opened up more to simplify. It takes blocks in order, and leaves them so.
 pub(super) fn merge_blocks(function: &mut Function) -> bool {
+    if function.blocks.len() == 1 {
+        return false;
+    }
     let mut changed = skip_empty_blocks(function);
-    crate::ir::flow::order(function);
+    order(function);
     let predecessors = predecessors(function);
     let mut replaced = vec![None; function.values.len()];
     for block in 0..function.blocks.len() {
@@ -31,6 +34,7 @@ pub(super) fn merge_blocks(function: &mut Function) -> bool {
             *operand = next;
         }
     }
+    order(function);
     changed
 }
 

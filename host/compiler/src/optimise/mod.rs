@@ -35,14 +35,18 @@ pub(crate) fn optimise(module: &mut Module, groups: &[Component]) {
 
 /// The passes that look at one function alone. They leave its blocks in order.
 pub(crate) fn tidy(function: &mut Function) {
+    order(function);
+    merge::merge_blocks(function);
     for round in 1.. {
-        order(function);
         let mut changed = simplify::simplify(function);
-        order(function);
+        if changed {
+            order(function);
+        }
         dead::remove_dead(function);
         changed |= merge::merge_blocks(function);
-        order(function);
-        if round == MOST_ROUNDS || !(thread::thread_jumps(function) || changed) {
+        if round < MOST_ROUNDS && thread::thread_jumps(function) {
+            order(function);
+        } else if round == MOST_ROUNDS || !changed {
             break;
         }
     }

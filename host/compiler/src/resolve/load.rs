@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::program::{Module, ModuleId, Program, Scope};
 use crate::diagnostic::{Code, Problem};
 use crate::source::{File, FileId, MAX_SOURCE_BYTES, Source, Sources, Span};
-use crate::syntax::{self, MAX_NESTING, ast, doctest};
+use crate::syntax::{self, Bodies, MAX_NESTING, ast, doctest};
 
 pub(super) fn program(
     program: &mut Program,
@@ -23,7 +23,8 @@ pub(super) fn file(program: &mut Program, source: Source, is_library: bool, prob
     let file = add_file(program, source);
     // Each file has its own list, since the parser stops when its list is long.
     let mut found = Vec::new();
-    let ast = Arc::new(syntax::parse(file, &program.file(file).source.text, &mut found));
+    let bodies = if is_library { Bodies::Skipped } else { Bodies::Parsed };
+    let ast = Arc::new(syntax::parse(file, &program.file(file).source.text, bodies, &mut found));
     problems.append(&mut found);
     program.add_module(Module { name, file, ast, is_library, scope: Scope::default() })
 }
