@@ -1,5 +1,5 @@
 //! One compiled pattern, and the choice of engine for each search: the lazy DFA where it can answer, the backtracker
-//! for the groups of a short match, and the PikeVM for the rest. `regex_automata::meta` makes the same choices and
+//! where the text is short, and the PikeVM for the rest. `regex_automata::meta` makes the same choices and
 //! more, but it takes half as long again to load, and without `std` it does not look for literals.
 
 use alloc::boxed::Box;
@@ -76,12 +76,7 @@ impl Matcher {
         let search = self.narrowed(search)?;
         match self.lazy.as_mut().map(|(both, cache)| both.try_search(cache, &search)) {
             Some(Ok(Some(found))) if with_groups => {
-                let search = search.span(found.span()).anchored(Anchored::Yes);
-                let (backtracker, cache) = &mut self.backtracker;
-                match backtracker.try_search(cache, &search, &mut self.groups) {
-                    Ok(()) => Some(found),
-                    Err(_) => self.find_groups(&search),
-                }
+                self.find_groups(&search.span(found.span()).anchored(Anchored::Yes))
             }
             Some(Ok(found)) => found,
             _ => self.find_groups(&search),
@@ -89,8 +84,11 @@ impl Matcher {
     }
 
     fn find_groups(&mut self, search: &Search) -> Option<Match> {
-        let (pike, cache) = &mut self.pike;
-        pike.search(cache.get_or_insert_with(|| pike.create_cache()), search, &mut self.groups);
+        let (backtracker, cache) = &mut self.backtracker;
+        if backtracker.try_search(cache, search, &mut self.groups).is_err() {
+            let (pike, cache) = &mut self.pike;
+            pike.search(cache.get_or_insert_with(|| pike.create_cache()), search, &mut self.groups);
+        }
         self.groups.get_match()
     }
 
