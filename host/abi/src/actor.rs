@@ -13,6 +13,7 @@ mod tests;
 mod upgrade;
 
 use serde::{Deserialize, Serialize};
+pub use structure::classes;
 pub use upgrade::{Change, NeedsMigration, Plan, plan};
 
 use crate::{Effects, Integer, Interface, Signature};

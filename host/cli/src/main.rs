@@ -6,6 +6,7 @@ mod options;
 mod run;
 mod source;
 mod test;
+mod upgrades;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,7 +23,7 @@ struct Arguments {
     command: Command,
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 success; 1 an uncaught throw, a failed test or a failed --against; \
+const EXIT_STATUS: &str = "Exit status: 0 success; 1 an uncaught throw, a failed test or a failed --against or --upgrades; \
     2 wrong usage, or input that cannot be read or compiled; 3 a fault.";
 
 #[derive(Subcommand)]
@@ -62,6 +63,9 @@ enum Command {
         /// Also match the file against a host's trait
         #[arg(long, value_name = "FILE:TRAIT")]
         against: Option<String>,
+        /// Also say whether a reload from OLD would keep its state, and what more this version asks for
+        #[arg(long, value_name = "OLD")]
+        upgrades: Option<PathBuf>,
     },
     /// Run tests and doctests, sandboxed
     Test {
@@ -113,7 +117,11 @@ fn main() -> ExitCode {
         Command::Call { sandbox, shares, file, name, arguments } => {
             call::call(&sandbox, &shares, &file, &name, &arguments)
         }
-        Command::Check { libraries, file, against } => source::check(&libraries, &file, against.as_deref()),
+        Command::Check { libraries, file, against, upgrades } => source::check(&libraries, &file, against.as_deref())
+            .and_then(|status| match upgrades {
+                Some(old) => Ok(status.max(upgrades::check(&libraries, &file, &old)?)),
+                None => Ok(status),
+            }),
         Command::Test { sandbox, shares, paths } => test::test(&sandbox, &shares, &paths),
         Command::Build { libraries, file, output } => source::build(&libraries, &file, output),
         Command::Wit { libraries, file, interface } => source::wit(&libraries, &file, interface.as_deref()),

@@ -104,7 +104,7 @@ fn wit_of_component(file: &Path) -> Result<String> {
 }
 
 /// Only a regular file is looked into, since reading a pipe would use it up.
-fn is_wasm(file: &Path) -> bool {
+pub fn is_wasm(file: &Path) -> bool {
     let mut magic = [0; 4];
     file.is_file()
         && File::open(file).and_then(|mut opened| opened.read_exact(&mut magic)).is_ok()

@@ -51,7 +51,7 @@ impl Layout {
         }
     }
 
-    /// A part as a type in source, such as `Map<string, Row>`. `named` spells each struct, sum type, actor and module.
+    /// A part as a type in source, such as `Map<string, Row>`. `named` spells each declared type, actor and module.
     /// Parts can be shared, so the text might be endless: past `most` bytes it ends in `…`.
     pub fn spell(&self, part: u32, most: usize, mut named: impl FnMut(u32) -> String) -> String {
         let (mut text, mut pending) = (String::new(), vec![Ok(part)]);
@@ -81,6 +81,12 @@ impl Layout {
                 Part::Map(..) => ("Map<", ">"),
                 Part::Future(_) => ("Future<", ">"),
                 Part::Tuple(_) => ("(", ")"),
+                Part::Sum { name, variants } if is_standard(name, variants, "Option<", ["None", "Some"]) => {
+                    ("Option<", ">")
+                }
+                Part::Sum { name, variants } if is_standard(name, variants, "Result<", ["Ok", "Err"]) => {
+                    ("Result<", ">")
+                }
                 Part::Struct { .. } | Part::Sum { .. } | Part::ActorRef(_) | Part::Module(_) => {
                     text += &named(at);
                     continue;
@@ -117,6 +123,10 @@ impl Actor {
         });
         checked.map_err(|reason| format!("in the actor `{}`, {reason}", self.name))
     }
+}
+
+fn is_standard(name: &str, variants: &[(String, Vec<u32>)], start: &str, names: [&str; 2]) -> bool {
+    name.starts_with(start) && variants.iter().map(|(name, _)| name).eq(names)
 }
 
 fn distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {

@@ -16,7 +16,7 @@ impl Layout {
 }
 
 /// A number for each part of each layout. Two parts have the same structure when their numbers are equal.
-pub(super) fn classes(layouts: &[&Layout]) -> Vec<Vec<usize>> {
+pub fn classes(layouts: &[&Layout]) -> Vec<Vec<usize>> {
     let (mut partition, mut labels) = (Partition::default(), HashMap::new());
     // For each part, who holds it and at which position.
     let mut holders = vec![Vec::new(); layouts.iter().map(|layout| layout.parts.len()).sum()];

@@ -1,4 +1,3 @@
-use super::structure::classes;
 use super::*;
 use crate::examples::{function, record};
 use crate::{Method, Shape};
