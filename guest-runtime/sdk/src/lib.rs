@@ -5,11 +5,15 @@
 //! 3. Build for `wasm32-unknown-unknown`, and wrap the result: `hanki build ranker.wasm -o plugin.wasm`.
 //!
 //! That target's standard library has no console, files or network, so [`sys`] has them, under the plugin's grants.
-//! `examples/ranker.rs` is a whole plugin.
+//! `examples/ranker.rs` is a whole plugin, and `examples/tally.rs` is an [`Actor`].
+
+#[doc(hidden)]
+pub mod actor;
 
 #[doc(hidden)]
 pub use wit_bindgen;
 
+pub use actor::Actor;
 pub use bindings::hanki::sys;
 
 mod bindings {
