@@ -14,3 +14,8 @@ docs:
 # Holds the standard library against other implementations, on that many cases for each property.
 library-properties cases="20000":
     PROPTEST_CASES={{cases}} cargo test --workspace --test library
+
+# Compares generated programs with a reference evaluator: `just differential [COUNT] [SEED]`. `--help` has the rest.
+[positional-arguments]
+differential *args:
+    @cargo run --quiet --bin differential -- "$@"
