@@ -89,7 +89,7 @@ impl Checker<'_> {
             let message =
                 format!("this closure takes {}, but {arity} will be passed", count(params.len(), "parameter"));
             let help = (arity == 1 && params.len() > 1)
-                .then(|| "a tuple is one parameter: write `|pair|`, then `pair.0` and `pair.1`".into());
+                .then(|| "a tuple is one parameter: take it apart with `|(a, b)|`".into());
             self.report(Problem::new(Code::Arguments, span, message).help_if(help));
         }
         let wanted = if arity.is_some() { Ty::Error } else { wanted };

@@ -13,6 +13,9 @@ use crate::diagnostic::{Code, Problem};
 use crate::source::Span;
 use crate::syntax::ast;
 
+/// How many hooks with the same field names are compared with each later one.
+const MOST_COMPARED: usize = 16;
+
 impl Declarer<'_> {
     pub fn actor(&mut self, ast: &ast::Actor) {
         let Some(Item::Data(id)) = self.program.module(self.module).scope.items.get(&ast.state.name.text).copied()
@@ -90,7 +93,7 @@ impl Declarer<'_> {
 
     fn check_migrations(&mut self, hooks: &[FunctionId]) {
         let program = &*self.program;
-        let mut found = Vec::new();
+        let (mut found, mut taken) = (Vec::new(), HashMap::<_, Vec<Layout>>::default());
         for hook in hooks.iter().map(|hook| program.function(*hook)).filter(|hook| !hook.ast.bad_signature) {
             let is_struct = |ty: &Ty| {
                 *ty == Ty::Error
@@ -105,6 +108,17 @@ impl Declarer<'_> {
                         && hook.effects == Default::default() =>
                 {
                     found.extend(self.unsendable(&old.ty, old.name.span, "an actor's state"));
+                    let Some((names, layout)) = program.sorted_fields(&old.ty) else { continue };
+                    let rivals = taken.entry(names).or_default();
+                    if rivals.iter().take(MOST_COMPARED).any(|rival| rival.same_structure(&layout)) {
+                        let problem = Problem::new(
+                            Code::Duplicate,
+                            hook.ast.signature,
+                            "an earlier `migrate` takes the same fields",
+                        );
+                        found.push(problem.help("only one could run: remove the other"));
+                    }
+                    rivals.push(layout);
                 }
                 _ => {
                     let problem = Problem::new(
@@ -141,6 +155,16 @@ impl Program {
         } else {
             format!("{}.{}", path.trim_end_matches(".hk"), data.name())
         }
+    }
+
+    /// The names of a struct's fields in alphabetical order, and the layout of a tuple of them in that order.
+    fn sorted_fields(&self, ty: &Ty) -> Option<(Vec<&str>, Layout)> {
+        let written = &self.data(ty.data_id()?).ast.variants[0].fields;
+        let mut fields: Vec<(&str, Ty)> =
+            written.iter().map(|field| field.name.text.as_str()).zip(self.field_types(ty, 0)).collect();
+        fields.sort_by_key(|(name, _)| *name);
+        let (names, types): (Vec<&str>, Vec<Ty>) = fields.into_iter().unzip();
+        Some((names, self.layout(&Ty::node(Head::Tuple, types)).ok()?))
     }
 
     pub fn layout(&self, whole: &Ty) -> Result<Layout, Unportable> {

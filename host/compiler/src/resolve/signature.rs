@@ -126,7 +126,13 @@ impl Declarer<'_> {
             let problem = Problem::new(Code::BadEffect, span, "no parameter has effects to pass through");
             self.problems.push(problem.help("mark the parameter's type too: `f: (int) -> int [..]`"));
         }
-        if let Some(effect) = function.effects.named.names().next().filter(|_| !function.is_action()) {
+        if let Some(effect) = function
+            .effects
+            .named
+            .names()
+            .next()
+            .filter(|_| !function.is_action() && !matches!(function.role, Role::Migration(_)))
+        {
             let problem = Problem::new(
                 Code::NotPure,
                 function.span(),

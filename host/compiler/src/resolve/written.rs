@@ -129,7 +129,10 @@ impl Reader<'_> {
                 (Some(id), self.program.data(id).ast.generics.len())
             }
             Err(Some(other)) => return self.not_a_type(other, name),
-            Err(None) => return Ty::Error,
+            Err(None) => {
+                self.all(arguments);
+                return Ty::Error;
+            }
         };
         let Some(id) = id.filter(|_| wanted == arguments.len()) else {
             let message = format!("`{}` takes {}, not {}", name.text, count(wanted, "type argument"), arguments.len());

@@ -1,6 +1,6 @@
 //! Operators, calls and the other expressions that hold no block.
 
-use super::ast::{Argument, Expr, ExprKind, Name, Operator, Param};
+use super::ast::{Argument, Arm, Expr, ExprKind, Name, Operator, Param};
 use super::cursor::Parser;
 use super::token::Kind;
 use crate::diagnostic::{Code, Problem};
@@ -317,23 +317,38 @@ impl Parser<'_> {
     }
 
     fn closure(&mut self) -> ExprKind {
+        let mut tuples = Vec::new();
         let params = if self.eat(Kind::BarBar) {
             Vec::new()
         } else {
             self.advance();
             self.list(Kind::Bar, |parser| {
-                if parser.kind() == Kind::OpenParen {
-                    let problem = Problem::new(Code::Pattern, parser.span(), "a closure's parameter is a plain name");
-                    parser.error(problem.help("name the tuple, and use its parts: `|pair| pair.0 + pair.1`"));
-                }
-                let name: Name = parser.name("a parameter");
+                let name = if parser.kind() == Kind::OpenParen {
+                    let pattern = parser.nested(Self::single_pattern);
+                    // No source can spell this name.
+                    let name = Name { text: format!("({})", tuples.len()).into(), span: pattern.span };
+                    tuples.push((name.clone(), pattern));
+                    name
+                } else {
+                    parser.name("a parameter")
+                };
                 Param { name, is_var: false, ty: parser.eat(Kind::Colon).then(|| parser.ty()) }
             })
         };
         if self.kind() == Kind::Arrow {
             self.error(self.foreign_problem("a closure's result is inferred: `|x: int| x + 1`"));
         }
-        ExprKind::Closure(params, Box::new(self.body()))
+        // `|(a, b)| body` is a `match` of one arm.
+        let mut body = self.body();
+        for (name, pattern) in tuples.into_iter().rev() {
+            self.link();
+            if self.has_given_up() {
+                break;
+            }
+            let (span, subject) = (name.span.to(body.span), Expr { span: name.span, kind: ExprKind::Name(name) });
+            body = Expr { kind: ExprKind::Match(Box::new(subject), vec![Arm { pattern, guard: None, body }]), span };
+        }
+        ExprKind::Closure(params, Box::new(body))
     }
 
     fn jump(&mut self) -> ExprKind {

@@ -27,7 +27,14 @@ impl Parser<'_> {
             if self.at == before {
                 self.advance();
             }
-            if self.damaged {
+            // A declaration that got to its own `end` has left nothing behind.
+            let last = self.lexed.tokens[self.at.saturating_sub(1)];
+            if self.damaged
+                && !(read == self.at
+                    && last.kind == Kind::End
+                    && last.starts_line
+                    && self.indentation(last.start) == Some(0))
+            {
                 self.skip_to_declaration();
                 module.skipped.extend(self.lexed.tokens[read..self.at].iter().map(|token| self.text_of(*token).into()));
             }

@@ -21,7 +21,7 @@ impl Parser<'_> {
         })
     }
 
-    fn single_pattern(&mut self) -> Pattern {
+    pub(super) fn single_pattern(&mut self) -> Pattern {
         let start = self.span();
         let kind = match self.kind() {
             Kind::Name => self.named_pattern(),
