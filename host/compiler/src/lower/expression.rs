@@ -50,7 +50,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
             }
             ExprKind::Text(text) => self.text(text),
             ExprKind::Origin => self.text(&self.cx.program.file(expr.span.file).source.path),
-            ExprKind::Interpolation(parts) => self.interpolate(parts, expr)?,
+            ExprKind::Interpolation(parts) => self.interpolate(parts, expr, false)?,
             ExprKind::Local(local) => self.locals[local].clone(),
             ExprKind::Const(id) => self.constant(*id, expr.span)?,
             ExprKind::Construct(variant, given) => {
@@ -175,7 +175,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
         }]
     }
 
-    fn interpolate(&mut self, parts: &'a [Expr], expr: &Expr) -> Flow {
+    /// With `extends`, the first part is a string that is about to be replaced, so the rest are added to it in place.
+    pub fn interpolate(&mut self, parts: &'a [Expr], expr: &Expr, extends: bool) -> Flow {
         let values = self.all(parts)?;
         self.at(expr.span);
         if let [only] = parts {
@@ -184,9 +185,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let room = parts
             .iter()
             .map(|part| if let ExprKind::Text(text) = &part.kind { text.len() } else { ROOM_FOR_EACH_VALUE });
-        let mut out =
-            self.method(&self.cx.program.known.string(), "with_room", &[Num::I64.of(room.sum::<usize>() as i128)]);
-        for (part, value) in parts.iter().zip(values) {
+        let mut out = match extends {
+            true => values[0].clone(),
+            false => {
+                self.method(&self.cx.program.known.string(), "with_room", &[Num::I64.of(room.sum::<usize>() as i128)])
+            }
+        };
+        for (part, value) in parts.iter().zip(values).skip(extends.into()) {
             out = self.write_text(&self.concrete(&part.ty), &value, &out);
         }
         Some(out)
