@@ -42,7 +42,7 @@ fn report_cycles(program: &Program, uses: &[Uses], problems: &mut Vec<Problem>) 
 
 /// A type parameter needs no bound for a structural trait, so the need passes up to the call that supplies the type.
 fn report_needs(program: &Program, uses: &[Uses], problems: &mut Vec<Problem>) {
-    let mut callers: HashMap<FunctionId, Vec<(FunctionId, &[Ty], Span)>> = HashMap::default();
+    let mut callers: HashMap<FunctionId, Vec<_>> = HashMap::default();
     let mut waiting = Vec::new();
     for (caller, uses) in program.functions.own_ids().map(FunctionId).zip(uses) {
         uses.instantiates

@@ -10,6 +10,8 @@ use crate::ir::{Block, BlockId, Exit, Function, Op, Operand, Prim, ValueId, Widt
 const MOST_TRACKED: usize = 32;
 
 type Unique = BTreeSet<ValueId>;
+/// If a block ends by testing a count: the value, and the target where the count is 1.
+type Tested = Option<(ValueId, BlockId)>;
 
 /// Counts must be explicit. `results` says, for each function, which of its results are always unique; this gives the
 /// same for this one.
@@ -21,8 +23,7 @@ pub(super) fn answer_tests(
 ) -> Vec<bool> {
     let count = function.blocks.len();
     // What is known at the end of each block. It starts as everything, and shrinks until the loops agree.
-    let (mut ends, mut answered): (Vec<Option<(Unique, Option<(ValueId, BlockId)>)>>, _) =
-        (vec![None; count], Vec::new());
+    let (mut ends, mut answered) = (vec![None::<(Unique, Tested)>; count], Vec::new());
     let mut changed = true;
     while std::mem::take(&mut changed) {
         answered.clear();
@@ -72,16 +73,16 @@ pub(super) fn answer_tests(
     unique
 }
 
-/// Follows one block. If it ends by testing a count, gives the value and the target where the count is 1.
+/// Follows one block.
 fn walk(
     block: &Block,
     known: &mut Unique,
     signatures: &Signatures,
     results: &[Vec<bool>],
     mut answer: impl FnMut(usize),
-) -> Option<(ValueId, BlockId)> {
+) -> Tested {
     // The latest count that was read, with its reference; and the test of it, with whether that holds for 1.
-    let (mut read, mut test): (Option<(ValueId, ValueId)>, Option<(ValueId, ValueId, bool)>) = (None, None);
+    let (mut read, mut test) = (None::<(ValueId, ValueId)>, None::<(ValueId, ValueId, bool)>);
     for (position, instruction) in block.instructions.iter().enumerate() {
         let (first, result) =
             (instruction.args.first().and_then(|arg| arg.value()), instruction.results.first().copied());

@@ -72,13 +72,13 @@ impl Inliner {
         let original = (size <= INTO_ITSELF && !function.is_deep && function.callees().any(|callee| callee == id))
             .then(|| function.clone());
         let mut changed = false;
-        for block in 0..cold.len() {
+        for (block, is_cold) in cold.into_iter().enumerate() {
             let repeats = loops.innermost[block].is_some() || self.is_recursive[id.index()];
             // From the last call, so that each split moves only what is after it.
             for position in (0..function.blocks[block].instructions.len()).rev() {
                 let Op::Call(callee_id) = function.blocks[block].instructions[position].op else { continue };
                 let (callee, callee_size) = match &original {
-                    Some(original) if callee_id == id && !cold[block] => (original, Some(0)),
+                    Some(original) if callee_id == id && !is_cold => (original, Some(0)),
                     _ => (
                         &module.functions[callee_id.index()],
                         self.size(callee_id, &module.functions[callee_id.index()]),
@@ -87,7 +87,7 @@ impl Inliner {
                 let most = match callee.inlining {
                     _ if size > LARGE_CALLER => TINY,
                     _ if self.calls[callee_id.index()] == 1 && size <= BUSY_CALLER => CALLED_ONCE,
-                    _ if cold[block] || function.inlining == Inlining::Cold => TINY,
+                    _ if is_cold || function.inlining == Inlining::Cold => TINY,
                     Inlining::Always => LARGE_CALLER,
                     _ if repeats => IN_A_LOOP,
                     _ => SMALL,

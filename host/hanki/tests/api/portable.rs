@@ -38,7 +38,8 @@ fn every_example_builds_to_a_valid_component() {
         .flatten()
         .map(|file| file.path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "hk"));
-    assert!(files.map(|file| build(file.into())).count() >= 2);
+    let built: Vec<_> = files.map(|file| build(file.into())).collect();
+    assert!(built.len() >= 2);
 }
 
 #[test]
