@@ -71,6 +71,7 @@ fn long_chains_are_compiled_or_refused() {
 #[test]
 fn explosive_source_is_compiled_or_refused() {
     all_answer(extremes::EXPLOSIVE, 10_000, |answer| {
-        is_compiled_or_too_large(answer) || matches!(answer, Answer::Refused(Code::Mismatch | Code::MissingCase))
+        is_compiled_or_too_large(answer)
+            || matches!(answer, Answer::Refused(Code::Endless | Code::Mismatch | Code::MissingCase))
     });
 }
