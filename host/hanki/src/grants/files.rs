@@ -27,7 +27,7 @@ const MOST_GRANTS: usize = 1024;
 #[derive(Clone, Default)]
 pub(crate) struct Files {
     grants: Vec<Arc<Grant>>,
-    /// The caches of compiled code, which no grant reaches: whoever writes there runs native code.
+    /// The caches of compiled code, and links to them, which no grant reaches: whoever writes there runs native code.
     forbidden: Vec<PathBuf>,
     is_everything: bool,
 }
@@ -132,8 +132,12 @@ impl Files {
             self.grant(path, access, host).map(Arc::new).map_err(|error| format!("cannot grant {}", error.about(path)))
         };
         let caches = default_cache_directory().into_iter().chain(host.0.settings.disk_cache.clone());
-        let forbidden =
-            caches.filter_map(|cache| Files::everything().resolve(&cache, Follow::Yes).ok().flatten()).collect();
+        let mut forbidden = Vec::new();
+        for cache in caches {
+            // Replacing a link on the way would give the cache's name to a directory of the plugin's choosing.
+            let found = Files::everything().resolve(&cache, Follow::Yes, |link| forbidden.push(link.to_owned()));
+            forbidden.extend(found.ok().flatten());
+        }
         Ok(Files { grants: wanted.map(grant).collect::<Result<_, _>>()?, forbidden, is_everything: false })
     }
 
@@ -158,7 +162,7 @@ impl Files {
 
     /// Finds the grant that a path falls in. Whether a file outside exists makes no difference to the answer.
     pub fn locate(&self, path: &Path, access: Access, follow: Follow) -> Result<Place, FileError> {
-        let path = self.resolve(path, follow)?.ok_or(FileError::Denied(access))?;
+        let path = self.resolve(path, follow, |_| ())?.ok_or(FileError::Denied(access))?;
         let holders = self.grants.iter().filter(|grant| grant.access >= access && path.starts_with(&grant.root));
         let grant = holders.min_by_key(|grant| grant.root.as_os_str().len()).ok_or(FileError::Denied(access))?.clone();
         if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
@@ -199,7 +203,7 @@ impl Files {
     }
 
     /// The absolute path with no `..` and no links, or `None` if working that out would tell of files outside.
-    fn resolve(&self, path: &Path, follow: Follow) -> io::Result<Option<PathBuf>> {
+    fn resolve(&self, path: &Path, follow: Follow, mut on_link: impl FnMut(&Path)) -> io::Result<Option<PathBuf>> {
         let bytes = path.as_os_str().as_encoded_bytes();
         if bytes.is_empty() {
             return Err(Errno::NOENT.into());
@@ -232,6 +236,7 @@ impl Files {
                 && !leads_in(&at)
                 && let Ok(target) = at.read_link()
             {
+                on_link(&at);
                 at.pop();
                 ahead.extend(steps(&target));
             }
