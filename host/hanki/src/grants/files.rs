@@ -63,6 +63,8 @@ pub(crate) struct Place {
     grant: Arc<Grant>,
     /// Absolute, with no links on the way.
     pub path: PathBuf,
+    /// It was written with a `/` at its end, so only a directory may have this name.
+    pub wants_directory: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -162,18 +164,27 @@ impl Files {
 
     /// Finds the grant that a path falls in. Whether a file outside exists makes no difference to the answer.
     pub fn locate(&self, path: &Path, access: Access, follow: Follow) -> Result<Place, FileError> {
+        self.place(path, access, if ends_in_slash(path) { Follow::Yes } else { follow })
+    }
+
+    fn place(&self, path: &Path, access: Access, follow: Follow) -> Result<Place, FileError> {
+        let wants_directory = ends_in_slash(path);
         let path = self.resolve(path, follow, |_| ())?.ok_or(FileError::Denied(access))?;
         let holders = self.grants.iter().filter(|grant| grant.access >= access && path.starts_with(&grant.root));
         let grant = holders.min_by_key(|grant| grant.root.as_os_str().len()).ok_or(FileError::Denied(access))?.clone();
         if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
             return Err(FileError::Forbidden);
         }
-        Ok(Place { grant, path })
+        let place = Place { grant, path, wants_directory };
+        if wants_directory && place.metadata().is_ok_and(|found| !found.is_dir()) {
+            return Err(io::Error::from(Errno::NOTDIR).into());
+        }
+        Ok(place)
     }
 
     /// As `locate`, for a name that is to be removed, moved or replaced.
     pub fn locate_entry(&self, path: &Path) -> Result<Place, FileError> {
-        let place = self.locate(path, Access::Write, Follow::No)?;
+        let place = self.place(path, Access::Write, Follow::No)?;
         if self.forbidden.iter().any(|cache| cache.starts_with(&place.path)) {
             return Err(FileError::Forbidden);
         }
@@ -245,6 +256,12 @@ impl Files {
     }
 }
 
+/// `Path` itself takes no notice of this.
+fn ends_in_slash(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    bytes.ends_with(b"/") || bytes.ends_with(b"/.")
+}
+
 /// The components of a path, last first. The root is the step `/`.
 fn steps(path: &Path) -> Vec<OsString> {
     path.components().rev().filter(|part| *part != Component::CurDir).map(|part| part.as_os_str().into()).collect()
@@ -281,8 +298,10 @@ impl Place {
             _ => Err(io::Error::new(io::ErrorKind::Unsupported, "it is not a regular file")),
         };
         let (directory, path) = self.at()?;
-        if let Ok(found) = directory.symlink_metadata(path) {
-            regular(found.is_file(), found.is_dir())?;
+        match directory.symlink_metadata(path) {
+            Ok(found) => regular(found.is_file(), found.is_dir())?,
+            Err(error) if self.wants_directory => return Err(error),
+            Err(_) => {}
         }
         let flags = OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY;
         let file = directory.open_with(path, options.custom_flags(flags.bits() as i32))?.into_std();

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use cap_std::fs::OpenOptions;
+use rustix::io::Errno;
 
 use crate::budget::{Resource, lock};
 use crate::grants::{Access, FileError, Follow, Place};
@@ -120,6 +121,9 @@ pub(crate) fn remove(owner: &Owner, path: &Path, is_directory: Option<bool>) -> 
 
 pub(crate) fn rename(owner: &Owner, source: &Place, target: &Place) -> Result<(), FileError> {
     let _measuring = lock(&owner.disk);
+    if target.wants_directory && !source.metadata()?.is_dir() {
+        return Err(io::Error::from(Errno::NOTDIR).into());
+    }
     let replaced = target.metadata().ok().filter(|_| source.path != target.path);
     let ((from, source), (to, target)) = (source.at()?, target.at()?);
     from.rename(source, &to, target)?;
