@@ -26,6 +26,12 @@ pub(crate) fn excerpt(text: &str, most_bytes: usize) -> String {
     printable(kept).replace('\n', "\n    ") + if kept.len() < text.len() { "…" } else { "" }
 }
 
+/// A word as a shell needs it, for a flag that a message offers to be pasted.
+pub(crate) fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+@%:,".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")).into() }
+}
+
 /// A size as people write it.
 pub(crate) fn size(bytes: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];

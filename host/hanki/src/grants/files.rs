@@ -85,10 +85,10 @@ impl FileError {
         let path = text::excerpt(&path.to_string_lossy(), LONGEST_PATH);
         match self {
             FileError::Denied(Access::Read) => {
-                format!("{path}: reading it is not granted; allow it with --allow-read {path}")
+                format!("{path}: reading it is not granted; allow it with --allow-read {}", text::quoted(&path))
             }
             FileError::Denied(Access::Write) => {
-                format!("{path}: writing it is not granted; allow it with --allow-write {path}")
+                format!("{path}: writing it is not granted; allow it with --allow-write {}", text::quoted(&path))
             }
             other => format!("{path}: {other}"),
         }

@@ -28,7 +28,8 @@ enum Target {
 /// A host in the one spelling that rules are compared in. `0x7f.1` and `::ffff:127.0.0.1` are both `127.0.0.1`.
 pub(crate) fn parse_host(text: &str) -> Option<Host> {
     match text.parse::<Ipv6Addr>().map(Host::Ipv6).or_else(|_| Host::parse(text)).ok()? {
-        Host::Domain(name) if name.contains('*') => None,
+        // A URL lets through `*`, `,` and much that a shell would act on, but no real name has them.
+        Host::Domain(name) if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) => None,
         Host::Domain(name) => Some(Host::Domain(name.strip_suffix('.').unwrap_or(&name).into())),
         Host::Ipv6(address) => Some(address.to_ipv4_mapped().map_or(Host::Ipv6(address), Host::Ipv4)),
         address => Some(address),
@@ -164,7 +165,7 @@ mod tests {
         for wider in ["a.example.com", "*.com:443", "example.com:443"] {
             assert!(hosts.narrowed(&[wider.into()]).is_err(), "{wider}");
         }
-        for malformed in ["", "*", "https://example.com", "a:b", "a:70000", "*.1.2.3.4"] {
+        for malformed in ["", "*", "https://example.com", "a:b", "a:70000", "*.1.2.3.4", "a.test,b.test"] {
             assert!(Hosts::everything().narrowed(&[malformed.into()]).is_err(), "{malformed}");
         }
     }

@@ -44,8 +44,8 @@ impl Authority {
 
     /// Exactly what is requested, or why some of it cannot be had from this.
     pub fn narrowed(&self, requested: &Requested, host: &Host) -> Result<Authority, String> {
-        if let Some(name) = requested.env.iter().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            return Err(format!("cannot grant the variable {name:?}: give only its name"));
+        if let Some(name) = requested.env.iter().find(|name| name.is_empty() || name.contains(['=', ',', '\0'])) {
+            return Err(format!("cannot grant the variable {name:?}: give one name, with no value"));
         }
         if let Some(name) = requested.env.iter().find(|name| !self.has_variable(name)) {
             return Err(format!("cannot grant the variable {name}: its loader lacks --allow-env {name}"));

@@ -11,7 +11,7 @@ use crate::grants::{Access, FileError, Files, Follow};
 use crate::module::State;
 use crate::origin::{Input, describe, read_code};
 use crate::owner::Owner;
-use crate::text::excerpt;
+use crate::text::{excerpt, quoted};
 use crate::{Compiled, ModuleLoadError, call};
 
 /// All that one version of a module may load from.
@@ -87,7 +87,7 @@ fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Res
             }
             Err(error) if error.is_not_found() => format!("{name} (not found)"),
             Err(FileError::Io(error)) => return Err(describe(&error)),
-            Err(_) => format!("{name} (not allowed; allow it with --allow-read {name})"),
+            Err(_) => format!("{name} (not allowed; allow it with --allow-read {})", quoted(&name)),
         };
         if !tried.contains(&failure) {
             tried.push(failure);
