@@ -20,7 +20,8 @@ pub enum Ending {
 
 /// The `test` blocks and doctests of one file, compiled.
 pub struct Tests {
-    module: Module,
+    /// A file with no tests is not loaded, so its `extern`s need not be met.
+    module: Option<Module>,
     tests: Vec<Test>,
 }
 
@@ -52,7 +53,8 @@ impl Builder<Module> {
     pub fn tests(self, origin: impl Into<Origin>) -> Result<Tests, ModuleLoadError> {
         let compiled = self.settings.compile(origin.into(), &Wanted::Tests)?;
         let tests = compiled.code.tests.clone();
-        Ok(Tests { module: self.settings.load(compiled, Wanted::Tests, None)?, tests })
+        let module = (!tests.is_empty()).then(|| self.settings.load(compiled, Wanted::Tests, None)).transpose()?;
+        Ok(Tests { module, tests })
     }
 }
 
@@ -63,8 +65,9 @@ impl Tests {
 
     /// Runs one of [`Tests::list`] on a clean instance. It passes if it ends as `Exited(0)`.
     pub fn run(&self, test: &Test) -> Ending {
-        let outcome = self.module.enter(|instance| run_entry(instance, test.entry));
-        self.module.drop_idle_instances();
+        let Some(module) = &self.module else { return ending(Err(Stop::trap("this file has no tests"))) };
+        let outcome = module.enter(|instance| run_entry(instance, test.entry));
+        module.drop_idle_instances();
         ending(outcome)
     }
 }
