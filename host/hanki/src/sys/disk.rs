@@ -37,6 +37,13 @@ impl HeldOpen {
         lock(&HELD_OPEN).push(inode);
         Ok(HeldOpen(inode))
     }
+
+    /// What closing the file gives back: its room, if it was removed while open and nobody else holds it.
+    pub fn freed_by_closing(&self, file: &File) -> u64 {
+        let is_last = || lock(&HELD_OPEN).iter().filter(|&&inode| inode == self.0).count() == 1;
+        let removed = file.metadata().ok().filter(|found| found.nlink() == 0 && is_last());
+        removed.map_or(0, |found| ENTRY_BYTES + found.len().min(found.blocks() * 512))
+    }
 }
 
 impl Drop for HeldOpen {
@@ -160,5 +167,23 @@ fn freed(found: &cap_std::fs::Metadata) -> u64 {
         0
     } else {
         ENTRY_BYTES + found.len().min(found.blocks() * 512)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_removed_while_open_gives_its_room_back_at_the_last_close() {
+        let (file, name) = tempfile::NamedTempFile::new().unwrap().into_parts();
+        file.write_all_at(&[1; 10_000], 0).unwrap();
+        let first = HeldOpen::new(&file).unwrap();
+        assert_eq!(first.freed_by_closing(&file), 0);
+        let second = HeldOpen::new(&file).unwrap();
+        name.close().unwrap();
+        assert_eq!(first.freed_by_closing(&file), 0);
+        drop(first);
+        assert_eq!(second.freed_by_closing(&file), 4096 + 10_000);
     }
 }

@@ -97,7 +97,7 @@ impl types::HostDescriptor for State {
             disk::set_length(&self.owner, &file, 0).map_err(failed)?;
         }
         let open =
-            OpenFile { _held: HeldOpen::new(&file)?, file, owner: self.owner.clone(), is_writable, _counted: counted };
+            OpenFile { held: HeldOpen::new(&file)?, file, owner: self.owner.clone(), is_writable, _counted: counted };
         Ok(self.hand_out(Open::File(Arc::new(open)))?)
     }
 

@@ -12,7 +12,7 @@ use wasmtime_wasi::async_trait;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::budget::{Hold, lock};
+use crate::budget::{Hold, Resource, lock};
 use crate::grants::FileError;
 use crate::owner::Owner;
 use crate::sys::disk::{self, HeldOpen, Position};
@@ -33,7 +33,7 @@ pub(super) struct OpenFile {
     pub file: File,
     pub owner: Arc<Owner>,
     pub is_writable: bool,
-    pub _held: HeldOpen,
+    pub held: HeldOpen,
     pub _counted: Hold,
 }
 
@@ -45,6 +45,15 @@ impl OpenFile {
         let count = self.file.read_at(&mut bytes, offset)?;
         bytes.truncate(count);
         Ok(bytes)
+    }
+}
+
+/// A temporary file is removed as soon as it is made, and takes room until it is closed.
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        if self.is_writable {
+            self.owner.budget.give(Resource::Disk, self.held.freed_by_closing(&self.file));
+        }
     }
 }
 
