@@ -29,7 +29,7 @@ pub fn call(sandbox: &Sandbox, shares: &Shares, file: &Path, name: &str, argumen
             String::new()
         };
         let context = || format!("cannot call `{name}` in {}: argument {number} is not JSON{hint}", file.display());
-        serde_json::from_str(text).with_context(context)
+        serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).with_context(context)
     };
     let arguments = (1..).zip(arguments).map(parse).collect::<Result<Vec<Value>>>()?;
     let module = shares.apply(builder.terminal())?.only(name).load(file)?;
