@@ -29,7 +29,7 @@ impl Checker<'_> {
             } else {
                 checker.branch(last, expected)
             });
-            let ty = if diverges { Ty::Never } else { outcome(&checked[earlier.len()..], expected) };
+            let ty = if diverges && is_statement { Ty::Never } else { outcome(&checked[earlier.len()..], expected) };
             Expr { kind: ExprKind::Block(checked), ty, span }
         })
     }
