@@ -42,6 +42,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
         Some(Operands::new())
     }
 
+    fn fits_three_words(&mut self, ty: &Ty) -> bool {
+        self.layout(ty).kinds().enumerate().all(|(at, kind)| at < 3 && (kind.is_ref() || kind == Kind::I32))
+    }
+
     pub fn reflection(&mut self, name: &str, types: &[Ty], args: &[Operands]) -> Flow {
         let (program, ty) = (self.cx.program, &types[0]);
         let data = ty.data_id().map(|id| program.data(id));
@@ -55,6 +59,9 @@ impl<'a> FunctionLowerer<'_, 'a> {
             "type_number" => return number(self.cx.type_number(ty)),
             "variant_count" => return number(program.variant_count(ty)),
             "is_boxed" => return number(matches!(self.layout(ty).form, Form::Boxed(_)).into()),
+            // Code for every type names these two, and only runs them on one that fits.
+            "words" if !self.fits_three_words(ty) => return Some(smallvec![Operand::NULL; 3]),
+            "from_words" if !self.fits_three_words(ty) => return Some(self.blank(ty)),
             "words" => {
                 return Some(
                     args[0].iter().chain(&[Operand::NULL; 3]).take(3).map(|word| self.code.address(*word)).collect(),
