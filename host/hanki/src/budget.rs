@@ -14,6 +14,8 @@ use crate::{Fault, Limits, engine, text};
 const OPEN_FILES: u64 = 256;
 /// How many compilations a plugin may have running, those that outlived their call included.
 const COMPILATIONS: u64 = 16;
+/// How often to make room again in a shared budget, where others may take it first.
+const RETRIES: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Resource {
@@ -25,6 +27,10 @@ pub(crate) enum Resource {
     Disk,
     Connections,
     Files,
+    /// Memory for snapshots, journals and restoring.
+    Reserve,
+    /// Letters that are queued or being handled. They are only counted.
+    Mail,
     Compilations,
 }
 
@@ -72,8 +78,12 @@ impl Budget {
                 [(Resource::Instances, engine::capacity()), (Resource::Connections, share), (Resource::Files, share)];
             Arc::new(Budget::new(&limits, true, None))
         });
-        let limits =
-            [(Resource::Memory, memory), (Resource::Instances, instances), (Resource::Compilations, compilations)];
+        let limits = [
+            (Resource::Memory, memory),
+            (Resource::Reserve, memory.saturating_mul(Limits::RESERVE)),
+            (Resource::Instances, instances),
+            (Resource::Compilations, compilations),
+        ];
         PROCESS.adopt(&limits, true)
     }
 
@@ -81,6 +91,7 @@ impl Budget {
         let is_limited = limits.memory != u64::MAX;
         let limits = [
             (Resource::Memory, limits.memory),
+            (Resource::Reserve, limits.memory.saturating_mul(Limits::RESERVE)),
             (Resource::Modules, limits.instances),
             (Resource::Disk, limits.disk),
             (Resource::Connections, limits.connections),
@@ -100,15 +111,26 @@ impl Budget {
     }
 
     /// Takes all or nothing. Idle instances make way first, so that they never cost a running call its memory.
+    /// Actors make way only in a host's budget: in a plugin's own, their states are what the limit is for.
     pub fn take(&self, resource: Resource, amount: u64) -> Result<(), Exhausted> {
         let mut shed: Vec<*const Budget> = Vec::new();
         while let Err(full) = self.try_take(resource, amount) {
             let limit = full.limits[resource as usize];
             let could_help = matches!(resource, Resource::Memory | Resource::Instances) && amount <= limit;
-            if !could_help || shed.contains(&std::ptr::from_ref(full)) {
+            if !could_help
+                || shed.iter().filter(|&&tried| std::ptr::eq(tried, full)).count()
+                    > usize::from(full.is_shared) * RETRIES
+            {
                 return Err(Exhausted { resource, limit, is_shared: full.is_shared });
             }
-            full.shed_idle();
+            // Making some room to spare keeps the next request from having to look again.
+            let has_room = || full.used(resource).saturating_add(amount) <= limit - limit / 64;
+            if full.is_shared {
+                crate::actors::relieve(full, has_room);
+            }
+            if !full.is_shared || !has_room() {
+                full.shed_idle();
+            }
             shed.push(full);
         }
         Ok(())
@@ -126,6 +148,10 @@ impl Budget {
 
     pub fn used(&self, resource: Resource) -> u64 {
         self.used[resource as usize].load(Relaxed)
+    }
+
+    pub fn is_under(&self, other: &Budget) -> bool {
+        self.ancestry().any(|budget| std::ptr::eq(budget, other))
     }
 
     pub fn peak_memory(&self) -> u64 {
@@ -189,6 +215,15 @@ impl Hold {
         self.amount
     }
 
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    /// Takes over another hold on the same budget and resource.
+    pub fn absorb(&mut self, mut other: Hold) {
+        self.amount += std::mem::take(&mut other.amount);
+    }
+
     pub fn resize(&mut self, amount: u64) -> Result<(), Exhausted> {
         match amount.checked_sub(self.amount) {
             Some(0) => {}
@@ -208,13 +243,21 @@ impl Drop for Hold {
 
 impl Exhausted {
     pub fn fault(self) -> Fault {
-        if self.resource == Resource::Memory && !self.is_shared { Fault::OutOfMemory } else { Fault::Overloaded }
+        if matches!(self.resource, Resource::Memory | Resource::Reserve) && !self.is_shared {
+            Fault::OutOfMemory
+        } else {
+            Fault::Overloaded
+        }
     }
 
     fn describe(&self) -> String {
         let (whose, limit) = (if self.is_shared { "the host's" } else { "the" }, self.limit);
         match self.resource {
             Resource::Memory => format!("{whose} memory limit of {} is reached", text::size(limit)),
+            Resource::Reserve => {
+                format!("{whose} reserve of {} for snapshots and journals is used up", text::size(limit))
+            }
+            Resource::Mail => format!("{whose} limit of {limit} messages is reached"),
             Resource::Disk => format!("{whose} disk limit of {} is reached", text::size(limit)),
             Resource::Instances if limit == engine::capacity() && engine::is_address_space_short() => {
                 format!("the limit on address space (ulimit -v) has room for only {limit} instances")

@@ -2,16 +2,16 @@
 
 use std::marker::PhantomData;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::code::{self, Wanted};
-use crate::grants::{Authority, Files, Requested};
+use crate::grants::{Authority, Files};
 use crate::interface::Contract;
-use crate::module::Provider;
-use crate::owner::{Loading, Terms};
+use crate::module::{Change, Provider};
+use crate::owner::{Loading, OnLoad, Terms};
 use crate::sys::Console;
-use crate::{Compiled, Extern, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
+use crate::{Compiled, Extern, Grants, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
 
 /// Sets up a plugin, one line for each grant. Clone it to load several alike; each gets limits of its own.
 ///
@@ -66,7 +66,7 @@ pub struct Builder<P> {
 pub(crate) struct Settings {
     host: Host,
     limits: Limits,
-    grants: Requested,
+    grants: Grants,
     console: Console,
     lib_paths: Vec<PathBuf>,
     load_roots: Vec<PathBuf>,
@@ -75,6 +75,9 @@ pub(crate) struct Settings {
     pub providers: Vec<Provider>,
     /// What an untyped module is loaded for.
     untyped: Wanted,
+    on_load: Option<OnLoad>,
+    /// A snapshot to start from.
+    stored: Option<Arc<Vec<u8>>>,
 }
 
 impl<P> Clone for Builder<P> {
@@ -98,6 +101,8 @@ impl<P: Plugin> Builder<P> {
             is_trusted,
             providers,
             untyped,
+            on_load: None,
+            stored: None,
         };
         Builder { settings, plugin: PhantomData }
     }
@@ -165,6 +170,27 @@ impl<P: Plugin> Builder<P> {
     /// Sets [`Limits::connections`].
     pub fn connections(self, connections: u64) -> Self {
         self.with(|settings| settings.limits.connections = connections)
+    }
+
+    /// Sets [`Limits::mailbox`].
+    pub fn mailbox(self, messages: u64) -> Self {
+        self.with(|settings| settings.limits.mailbox = messages)
+    }
+
+    /// Sets [`Limits::idle`].
+    pub fn hibernate_after(self, idle: impl Into<Option<Duration>>) -> Self {
+        self.with(|settings| settings.limits.idle = idle.into())
+    }
+
+    /// Starts its actor from a [snapshot](Module::snapshot), through `migrate` if the state's layout has changed since.
+    /// Connections in it are closed, modules are released, and futures that had no answer meet `Stopped`.
+    pub fn restore(self, snapshot: impl Into<Vec<u8>>) -> Self {
+        self.with(|settings| settings.stored = Some(Arc::new(snapshot.into())))
+    }
+
+    /// Calls this after each load and each reload, of the plugin and of whatever it loads. A program itself is left out.
+    pub fn on_load(self, each_module: impl Fn(&Module) + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.on_load = Some(Arc::new(each_module)))
     }
 
     /// Meets its `extern` of that name with a value that implements the interface's `…Provider` trait.
@@ -259,9 +285,27 @@ impl Settings {
         let roots = Files::everything().narrowed(&self.load_roots, &[], &self.host).map_err(refused)?;
         let within = if self.loads_beside { Files::everything().clone() } else { Files::default() };
         let loading = (self.loads_beside || !self.load_roots.is_empty()).then_some(Loading { roots, within });
-        let Settings { host, limits, console, lib_paths, is_trusted, providers, .. } = self;
-        let above = host.0.budget.clone();
-        let terms = Terms { host, limits, above, granted, is_trusted, console, arguments, lib_paths, loading };
-        Module::new(terms, wanted, compiled, providers, None)
+        let Settings { host, limits, console, lib_paths, is_trusted, providers, on_load, stored, .. } = self;
+        let (above, granted) = (host.0.budget.clone(), Mutex::new(Arc::new(granted)));
+        let terms = Terms {
+            host,
+            limits,
+            above,
+            granted,
+            loader: None,
+            on_load,
+            is_trusted,
+            console,
+            arguments,
+            lib_paths,
+            loading,
+        };
+        Module::new(
+            terms,
+            wanted,
+            compiled,
+            Change { providers, ..Change::default() },
+            stored.as_deref().map(Vec::as_slice),
+        )
     }
 }

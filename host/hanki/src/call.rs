@@ -81,6 +81,8 @@ impl Cancellations {
 pub(crate) struct Frame<'a> {
     outer: *const Frame<'static>,
     depth: u32,
+    /// Rather than a scope of calls.
+    is_call: bool,
     cancellations: &'a Cancellations,
     seen: u64,
     /// The time limit, until the clock starts.
@@ -88,6 +90,8 @@ pub(crate) struct Frame<'a> {
     deadline: Cell<Option<Instant>>,
     /// How many more ticks a call may take before it is [`Stop::TooSlow`].
     patience: Cell<Option<u8>>,
+    /// Bytes that this call, and those of the same plugin inside it, have printed or tried to.
+    printed: Cell<u64>,
 }
 
 impl<'a> Frame<'a> {
@@ -96,17 +100,30 @@ impl<'a> Frame<'a> {
         Frame {
             outer: INNERMOST.get(),
             depth: innermost(|outer| outer.map_or(0, |outer| outer.depth + 1)),
+            is_call: true,
             cancellations,
             seen: cancellations.count(),
             timeout: Cell::new(timeout),
             deadline: Cell::new(None),
             patience: Cell::new(None),
+            printed: Cell::new(0),
         }
     }
 
     /// A scope with no time limit, which is cancelled by any request after the count was `seen`.
     pub fn since(cancellations: &'a Cancellations, seen: u64) -> Frame<'a> {
-        Frame { seen, ..Frame::new(cancellations, None) }
+        Frame { seen, is_call: false, ..Frame::new(cancellations, None) }
+    }
+
+    /// A scope that only the calls outside it can cancel.
+    pub fn uncancelled(timeout: Option<Duration>) -> Frame<'static> {
+        static NEVER: Cancellations = Cancellations(AtomicU64::new(0));
+        Frame::new(&NEVER, timeout)
+    }
+
+    /// A scope that has nothing to do with the calls in progress.
+    pub fn apart(timeout: Option<Duration>) -> Frame<'static> {
+        Frame { outer: std::ptr::null(), depth: 0, ..Frame::uncancelled(timeout) }
     }
 
     /// Gives up on the second tick. The first may come at once.
@@ -138,6 +155,10 @@ impl<'a> Frame<'a> {
         call()
     }
 
+    fn is_call_of(&self, cancellations: &Cancellations) -> bool {
+        self.is_call && std::ptr::eq(self.cancellations, cancellations)
+    }
+
     fn is_cancelled(&self) -> bool {
         self.cancellations.count() != self.seen
     }
@@ -146,6 +167,19 @@ impl<'a> Frame<'a> {
 /// Whether this thread is inside a call, as it is in a host function.
 pub(crate) fn is_nested() -> bool {
     !INNERMOST.get().is_null()
+}
+
+/// Whether this thread is inside a call of the module that these cancel.
+pub(crate) fn is_inside(cancellations: &Cancellations) -> bool {
+    innermost(|frame| chain(frame).any(|frame| frame.is_call_of(cancellations)))
+}
+
+/// Counts bytes against the outermost call of the module that these cancel, and gives how many it had before.
+pub(crate) fn count_printed(cancellations: &Cancellations, bytes: u64) -> Option<u64> {
+    innermost(|frame| {
+        let outermost = chain(frame).filter(|frame| frame.is_call_of(cancellations)).last()?;
+        Some(outermost.printed.replace(outermost.printed.get().saturating_add(bytes)))
+    })
 }
 
 /// The earliest deadline of the calls in progress. Starts any clock that has not started.
@@ -210,6 +244,7 @@ pub fn block_on<F: Future>(future: F) -> Result<F::Output, Stop> {
         let is_stale = cancelled.as_mut().poll(&mut context).is_ready();
         check()?;
         if !is_stale && !signal.is_set.swap(false, Acquire) {
+            crate::actors::scheduler::stand_aside();
             let left = deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
             left.into_iter().chain(look_again).min().map_or_else(thread::park, thread::park_timeout);
         }

@@ -25,7 +25,7 @@ pub enum ModuleLoadError {
     StateMigrationRequired(String),
     #[error("{0}")]
     ManifestVersionUnsupported(String),
-    /// A reload of an unloaded handle.
+    /// A reload of an unloaded or dead handle.
     #[error("{0}")]
     InvalidHandle(String),
     #[error("{0}")]
@@ -121,6 +121,19 @@ pub enum JsonCallError<T = serde_json::Value> {
     Fault(FaultReport),
     #[error("the module was unloaded")]
     Released,
+}
+
+/// Why there is no [snapshot](crate::Module::snapshot).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SnapshotError {
+    #[error("the module is not an actor, so it has no state")]
+    NotAnActor,
+    #[error("the module was unloaded")]
+    Released,
+    /// Its actors did not come to rest in time, or it is stopped or dead.
+    #[error("fault: {0}")]
+    Fault(Fault),
 }
 
 /// Whatever ends a call short of its answer. An import returns one as its error, to unwind the guest.

@@ -26,8 +26,13 @@
 //! | grant files, hosts and variables, set limits, provide host functions | [`Builder`] |
 //! | load from a path, a string or bytes, pinned or compiled before | [`Origin`] |
 //! | reload, cancel, measure, or call by name with JSON | [`Module`] |
+//! | send to an actor without waiting, snapshot or hibernate it | [`Pending`], [`Module::snapshot`], [`Module::status`] |
 //! | run a `main!` or a file's tests | [`Builder::run`], [`Builder::tests`] |
 
+// The derives name this crate as its users do.
+extern crate self as hanki;
+
+mod actors;
 mod budget;
 mod builder;
 mod call;
@@ -43,6 +48,7 @@ mod module;
 mod origin;
 mod owner;
 mod program;
+mod status;
 mod sys;
 mod text;
 mod wasi;
@@ -51,17 +57,19 @@ pub use builder::Builder;
 pub use call::CancelToken;
 pub use code::{Compiled, check};
 pub use data::{Data, Encode};
-pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError};
+pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError, SnapshotError};
+pub use grants::Grants;
 pub use hanki_abi as abi;
 pub use hanki_compiler as compiler;
 pub use hanki_macros::{Data, interface, interface_from_wit};
 pub use host::{Host, HostBuilder, Network, NetworkFuture};
 pub use interface::{Extern, Interface, Plugin};
 pub use limits::{Limits, Usage};
-pub use module::Module;
+pub use module::{Module, Pending, WeakModule};
 pub use origin::Origin;
 pub use program::{Ending, Tests};
 pub use serde_json::{Value, json};
+pub use status::{Health, Remains, Status};
 pub use text::printable;
 
 /// What a host function returns. An error is a [`Fault`] for the plugin that called.

@@ -10,7 +10,7 @@ pub struct Limits {
     pub timeout: Option<Duration>,
     /// Bytes of memories and tables, and of what the host holds for the plugin.
     pub memory: u64,
-    /// Modules under the plugin.
+    /// Actors and modules under the plugin.
     pub instances: u64,
     /// Bytes by which its files may grow. Each file or directory that it makes counts as 4 KiB more.
     pub disk: u64,
@@ -18,9 +18,17 @@ pub struct Limits {
     pub connections: u64,
     /// Bytes of captured console output for each call.
     pub console: u64,
+    /// Messages that may wait in each actor's mailbox. A `send` to a full one waits for room.
+    pub mailbox: u64,
+    /// An actor that has had no message for this long hibernates.
+    pub idle: Option<Duration>,
 }
 
 impl Limits {
+    /// Snapshots, journals, and instances that are being restored or migrated draw on a reserve of this many times
+    /// [`memory`](Self::memory), so that an actor which has filled its memory can still recover and be reloaded.
+    pub const RESERVE: u64 = 4;
+
     /// The defaults for a loaded module.
     pub const MODULE: Limits = Limits {
         timeout: Some(Duration::from_secs(5)),
@@ -29,6 +37,8 @@ impl Limits {
         disk: 256 << 20,
         connections: 64,
         console: 1 << 20,
+        mailbox: 10_000,
+        idle: Some(Duration::from_secs(60)),
     };
 
     /// The defaults for a sandboxed program.
@@ -38,10 +48,10 @@ impl Limits {
         instances: 2048,
         disk: 1 << 30,
         connections: 256,
-        console: 1 << 20,
+        ..Limits::MODULE
     };
 
-    /// No limits but WebAssembly's and the host's.
+    /// No limits but WebAssembly's and the host's. Mailboxes stay bounded, which only makes a sender wait.
     pub const NONE: Limits = Limits {
         timeout: None,
         memory: u64::MAX,
@@ -49,6 +59,7 @@ impl Limits {
         disk: u64::MAX,
         connections: u64::MAX,
         console: u64::MAX,
+        ..Limits::MODULE
     };
 }
 

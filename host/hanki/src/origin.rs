@@ -42,9 +42,18 @@ pub(crate) struct Input {
     /// What messages call it.
     pub name: String,
     pub bytes: Vec<u8>,
+    pub path: Option<PathBuf>,
     /// Where `use` and `load!` look first.
     pub directory: Option<PathBuf>,
     /// All that whoever asked for it may read, which bounds what it may `use`.
+    pub within: Option<Files>,
+}
+
+/// The file that some code came from, to read it again.
+pub(crate) struct SourceFile {
+    /// Absolute, as it was written.
+    pub path: PathBuf,
+    /// See [`Input::within`].
     pub within: Option<Files>,
 }
 
@@ -77,12 +86,12 @@ impl Origin {
             Kind::Compiled(compiled) => {
                 return Err(ModuleLoadError::cannot_load(compiled.name(), "pin it when it is compiled"));
             }
-            Kind::Bytes { name, bytes } => Input { name, bytes, directory: None, within: None },
+            Kind::Bytes { name, bytes } => Input { name, bytes, path: None, directory: None, within: None },
             Kind::Path(path) => {
                 let name = path.display().to_string();
                 let read = File::open(&path).and_then(read_code);
                 let bytes = read.map_err(|error| ModuleLoadError::cannot_load(&name, describe(&error)))?;
-                Input { name, bytes, directory: path.parent().map(Path::to_owned), within: None }
+                Input { name, bytes, directory: path.parent().map(Path::to_owned), path: Some(path), within: None }
             }
         };
         if let Some(pin) = self.pin {
@@ -90,7 +99,7 @@ impl Origin {
             if !found.eq_ignore_ascii_case(pin.trim()) {
                 return Err(ModuleLoadError::cannot_load(&input.name, format!("its SHA-256 is {found}, not {pin}")));
             }
-            input.directory = None;
+            (input.directory, input.path) = (None, None);
         }
         Ok(Err(input))
     }

@@ -2,13 +2,23 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
 
-use crate::budget::Budget;
+use hanki_abi::Effects;
+
+use crate::actors::Tree;
+use crate::actors::scheduler::Share;
+use crate::budget::{Budget, lock};
 use crate::call::Cancellations;
+use crate::error::Stop;
 use crate::grants::{Authority, Files};
+use crate::module::Backoff;
 use crate::sys::Console;
-use crate::{Host, Limits};
+use crate::sys::socket::Connection;
+use crate::{Grants, Host, Limits, Module, WeakModule};
+
+pub(crate) type OnLoad = Arc<dyn Fn(&Module) + Send + Sync>;
 
 pub(crate) struct Owner {
     pub terms: Terms,
@@ -19,6 +29,12 @@ pub(crate) struct Owner {
     pub ticks: AtomicU64,
     /// Held from measuring a file until it is changed, so that the disk limit is exact.
     pub disk: Mutex<()>,
+    pub tree: Tree,
+    pub share: Share,
+    pub backoff: Backoff,
+    pub reloads: AtomicU64,
+    pub restarts: AtomicU64,
+    dependents: Mutex<Dependents>,
 }
 
 /// All that a module's loader decides.
@@ -28,7 +44,10 @@ pub(crate) struct Terms {
     /// The budget that its own comes out of.
     pub above: Arc<Budget>,
     /// What it was handed, and so may hand on.
-    pub granted: Authority,
+    pub granted: Mutex<Arc<Authority>>,
+    /// The plugin that loaded it, if the application did not.
+    pub loader: Option<(Arc<Owner>, Handed)>,
+    pub on_load: Option<OnLoad>,
     /// It has the user's whole authority besides, which it hands on only through `load_with!`.
     pub is_trusted: bool,
     pub console: Console,
@@ -46,15 +65,108 @@ pub(crate) struct Loading {
     pub within: Files,
 }
 
+/// Which of its loader's grants a module was handed.
+pub(crate) enum Handed {
+    ForEffects(Effects),
+    Listed(Grants),
+}
+
+/// What has to hear of a change of grants.
+#[derive(Default)]
+struct Dependents {
+    modules: Vec<WeakModule>,
+    connections: Vec<Weak<Connection>>,
+    have_changed: bool,
+}
+
 impl Owner {
     pub fn new(terms: Terms) -> Arc<Owner> {
-        let (cancellations, faults, ticks, disk) = Default::default();
-        Arc::new(Owner { budget: terms.above.child(&terms.limits), terms, cancellations, faults, ticks, disk })
+        let (cancellations, faults, ticks, disk, tree, share, backoff, reloads, restarts, dependents) =
+            Default::default();
+        let budget = terms.above.child(&terms.limits);
+        Arc::new(Owner {
+            budget,
+            terms,
+            cancellations,
+            faults,
+            ticks,
+            disk,
+            tree,
+            share,
+            backoff,
+            reloads,
+            restarts,
+            dependents,
+        })
     }
 
     /// What its own operations are checked against.
-    pub fn authority(&self) -> &Authority {
-        if self.terms.is_trusted { Authority::whole() } else { &self.terms.granted }
+    pub fn authority(&self) -> Arc<Authority> {
+        if self.terms.is_trusted { Authority::whole().clone() } else { self.granted() }
+    }
+
+    pub fn granted(&self) -> Arc<Authority> {
+        lock(&self.terms.granted).clone()
+    }
+
+    /// What its loader would hand it now.
+    pub fn inherited(&self) -> Option<Arc<Authority>> {
+        Some(Arc::new(match self.terms.loader.as_ref()? {
+            (loader, Handed::ForEffects(effects)) => loader.granted().for_effects(*effects),
+            (loader, Handed::Listed(listed)) => loader.authority().cut_down(listed, &self.terms.host),
+        }))
+    }
+
+    /// Replaces its grants and cuts the connections that those lack. Gives the modules that it loaded, which have to follow.
+    pub fn regrant(&self, granted: Arc<Authority>, uses_wasi: bool) -> Vec<Module> {
+        let mut dependents = lock(&self.dependents);
+        dependents.have_changed = true;
+        let old = std::mem::replace(&mut *lock(&self.terms.granted), granted.clone());
+        let open = dependents.connections.iter().filter_map(Weak::upgrade);
+        open.filter(|connection| !connection.is_granted_by(&granted.hosts)).for_each(|connection| connection.cut());
+        if uses_wasi && !granted.covers(&old) {
+            self.cancellations.cancel();
+        }
+        let modules = dependents.modules.clone();
+        drop(dependents);
+        modules.iter().filter_map(WeakModule::upgrade).collect()
+    }
+
+    pub fn add_connection(&self, connection: &Arc<Connection>) {
+        let mut dependents = lock(&self.dependents);
+        push_pruned(&mut dependents.connections, Arc::downgrade(connection), |old| old.strong_count() == 0);
+        // The grants may have changed while it was being made.
+        if dependents.have_changed && !connection.is_granted_by(&self.authority().hosts) {
+            connection.cut();
+        }
+    }
+
+    pub fn add_dependent(&self, module: &Module) {
+        let mut dependents = lock(&self.dependents);
+        push_pruned(&mut dependents.modules, module.downgrade(), WeakModule::is_dropped);
+        let have_changed = dependents.have_changed;
+        drop(dependents);
+        if have_changed {
+            module.follow_grants();
+        }
+    }
+
+    /// The plugin that the application loaded, of which this is a part.
+    pub fn head(&self) -> &Owner {
+        self.lineage().last().unwrap_or(self)
+    }
+
+    /// Itself, its loader, and so on.
+    pub fn lineage(&self) -> impl Iterator<Item = &Owner> {
+        std::iter::successors(Some(self), |owner| owner.terms.loader.as_ref().map(|(loader, _)| &**loader))
+    }
+
+    #[cold]
+    pub fn note_failure(&self, stop: &Stop) {
+        if let Stop::Fault(report) = stop {
+            self.faults.fetch_add(1, Relaxed);
+            tracing::debug!("fault: {report}");
+        }
     }
 
     /// The most that the host allocates for one value that the module hands it.
@@ -62,4 +174,13 @@ impl Owner {
     pub fn room(&self) -> usize {
         usize::try_from(self.terms.limits.memory).unwrap_or(usize::MAX)
     }
+}
+
+/// Clears out what is gone whenever the list would have to grow.
+fn push_pruned<T>(list: &mut Vec<T>, item: T, is_gone: impl Fn(&T) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(|old| !is_gone(old));
+        list.reserve(list.len());
+    }
+    list.push(item);
 }

@@ -43,10 +43,14 @@ impl Builder<Module> {
             ));
         }
         let module = self.settings.load(compiled, Wanted::Main, Some(arguments))?;
-        Ok(ending(module.enter(|instance| match main {
+        let outcome = module.enter(|instance| match main {
             Some(entry) => run_entry(instance, entry),
             None => instance.run_command().map(|succeeded| Ending::Exited(i64::from(!succeeded))),
-        })))
+        });
+        // After a throw, an exit or a fault, its actors may still be at work.
+        module.unload();
+        module.cancel();
+        Ok(ending(outcome))
     }
 
     /// Compiles the tests of a source file. Each runs as one call, under this builder's grants and limits.
@@ -75,6 +79,11 @@ impl Tests {
 fn run_entry(instance: &mut Instance, entry: u32) -> wasmtime::Result<Ending> {
     let reply =
         Reader::new(instance.call_entry(entry, &[])?, 0).whole(Result::<(), String>::read).map_err(Stop::from)?;
+    if reply.is_ok() {
+        // Its actors and modules are still held, so what it sent can still be handled.
+        instance.state().flush_console()?;
+        instance.state().owner.budget.drain()?;
+    }
     Ok(reply.map_or_else(|thrown| Ending::Threw(text::excerpt(&thrown, text::LONGEST_CAUSE)), |()| Ending::Exited(0)))
 }
 

@@ -70,7 +70,7 @@ fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
 }
 
-/// The blocking and the async method of the handle.
+/// The blocking, the async and the sending method of the handle.
 fn calls(position: usize, method: &Method) -> TokenStream {
     let Method { ident, attributes, names, types, reply, default, .. } = method;
     let (out, answer, result) = (local("out"), local("answer"), quote!(::core::result::Result));
@@ -104,7 +104,29 @@ fn calls(position: usize, method: &Method) -> TokenStream {
     let (blocking, awaiting) = (finish(call), finish(quote!(self.0.__call_async::<#reply, _>(#position, #out).await)));
     let async_ident = format_ident!("{}_async", ident.unraw());
     let async_doc = format!("As [`Self::{ident}`], without blocking the caller's thread.");
+    let send_ident = format_ident!("{}_send", ident.unraw());
+    let send_doc = format!("Sends [`Self::{ident}`] to the actor, and waits only for room in its mailbox.");
+    let split = if method.thrown().is_some() { quote!(#answer) } else { quote!(#result::Ok(#answer)) };
+    let send = method.is_action.then(|| {
+        quote! {
+            #[doc = #send_doc]
+            pub fn #send_ident(&self, #(#names: #types),*) -> #result<::hanki::Pending<#ok, #error>, ::hanki::CallError<#error>> {
+                let mut #out = ::std::vec::Vec::new();
+                { #[allow(unused_variables)] let #out = &mut #out; #write }
+                match self.0.__send(#position, #out, |#answer: #reply| #split)? {
+                    ::core::option::Option::Some(#answer) => #result::Ok(#answer),
+                    #[allow(unreachable_code, unused_variables, clippy::diverging_sub_expression)]
+                    ::core::option::Option::None => {
+                        let #answer: #reply = #left_out;
+                        #result::Ok(::hanki::Pending::__answered(#split))
+                    }
+                }
+            }
+        }
+    });
     quote! {
+        #send
+
         #(#attributes)*
         pub fn #ident(&self, #(#names: #types),*) -> #result<#ok, ::hanki::CallError<#error>> {
             #blocking

@@ -22,7 +22,7 @@ pub struct Method {
     pub reply: Type,
     pub default: Option<Block>,
     pub is_async: bool,
-    is_action: bool,
+    pub is_action: bool,
     /// `io`, `fs` and `net`.
     effects: [bool; 3],
 }

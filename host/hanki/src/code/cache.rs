@@ -19,7 +19,7 @@ use crate::budget::lock;
 /// Each piece of code takes mappings, and some a descriptor, however small it is.
 const MOST_IN_MEMORY: usize = 128;
 
-pub(super) type Key = [u8; 32];
+pub(crate) type Key = [u8; 32];
 
 pub(crate) struct Cache {
     memory: Mutex<HashMap<Key, Kept>>,
@@ -103,7 +103,12 @@ impl Cache {
         component: &Component,
         entry: Entry,
     ) -> Result<Arc<Code>, ModuleLoadError> {
-        let code = Arc::new(Code::new(name, component, entry.facts)?);
+        let digests = entry.used.iter().map(|used| &used.digest[..]);
+        let identity = self::key(&Vec::from_iter([&key[..]].into_iter().chain(digests)));
+        let mut used: Vec<String> = entry.used.iter().map(|used| used.path.clone()).collect();
+        used.sort_unstable();
+        used.dedup();
+        let code = Arc::new(Code::new(name, component, entry.facts, identity, used)?);
         if code.size <= self.most_bytes {
             let mut memory = lock(&self.memory);
             memory.insert(*key, Kept { code: code.clone(), used: entry.used.into(), last_found: Instant::now() });

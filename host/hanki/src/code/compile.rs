@@ -11,7 +11,7 @@ use super::cache::{self, Entry};
 use super::sources::Tree;
 use super::{Code, Compiled, Facts, Wanted, scan};
 use crate::module::Bound;
-use crate::origin::{Input, MAX_COMPONENT_BYTES, is_wasm, source_text};
+use crate::origin::{Input, MAX_COMPONENT_BYTES, SourceFile, is_wasm, source_text};
 use crate::{CheckError, Host, ModuleLoadError, Origin, engine, text};
 
 /// Validating and translating a component recurse, and the calling thread may have little stack.
@@ -28,7 +28,7 @@ pub fn check(
     match origin.into().read()? {
         Ok(compiled) => Err(not_source(compiled.name()).into()),
         Err(input) if is_wasm(&input.bytes) => Err(not_source(&input.name).into()),
-        Err(Input { name, bytes, directory, within }) => {
+        Err(Input { name, bytes, directory, within, .. }) => {
             let tree = Tree::new(host, directory.as_deref(), lib_paths, within.as_ref());
             Ok(hanki_compiler::check(entry_source(&name, bytes)?, &tree, purpose)?)
         }
@@ -54,7 +54,7 @@ pub(crate) fn prepare_input(
     lib_paths: &[PathBuf],
     wanted: &Wanted,
 ) -> Result<Compiled, ModuleLoadError> {
-    let Input { name, bytes, directory, within } = input;
+    let Input { name, bytes, path, directory, within } = input;
     let _span = tracing::debug_span!("compile", plugin = name).entered();
     let code = stacker::grow(STACK, || {
         if is_wasm(&bytes) {
@@ -65,7 +65,8 @@ pub(crate) fn prepare_input(
         }
     })?;
     let directory = directory.and_then(|directory| std::path::absolute(Path::new(".").join(directory)).ok());
-    Ok(Compiled { bound: Bound::new(&name, &code, wanted)?, name: name.into(), directory, code })
+    let file = path.and_then(|path| std::path::absolute(path).ok()).map(|path| Arc::new(SourceFile { path, within }));
+    Ok(Compiled { bound: Bound::new(&name, &code, wanted)?, name: name.into(), directory, file, code })
 }
 
 fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {

@@ -24,8 +24,12 @@ pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
 
 use crate::ModuleLoadError;
+use crate::actors::Kind;
 use crate::interface::Contract;
 use crate::module::{Bound, State, link};
+use crate::origin::SourceFile;
+
+const SNAPSHOTS: &str = "hanki:plugin/snapshots@1.0.0";
 
 /// A plugin that is compiled and matched, and can be loaded any number of times. Clones share the code.
 ///
@@ -46,6 +50,7 @@ pub struct Compiled {
     name: Arc<str>,
     /// The directory of its file, if it has one.
     pub(crate) directory: Option<PathBuf>,
+    pub(crate) file: Option<Arc<SourceFile>>,
     pub(crate) code: Arc<Code>,
     pub(crate) bound: Arc<Bound>,
 }
@@ -54,6 +59,19 @@ impl Compiled {
     /// Its path, or the name that it was given.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Compiled) -> bool {
+        self.code.identity == other.code.identity
+            && (&self.name, &self.directory) == (&other.name, &other.directory)
+            && self.file.is_some() == other.file.is_some()
+    }
+
+    /// Whether that method of its interface goes to its actor.
+    pub(crate) fn is_message(&self, method: usize) -> bool {
+        let is_handler = |target: &crate::module::Target| self.code.functions[target.function].actor.is_some();
+        !self.code.is_hanki
+            || self.bound.targets.get(method).is_some_and(|target| target.as_ref().is_some_and(is_handler))
     }
 }
 
@@ -76,7 +94,13 @@ pub(crate) enum Wanted {
 /// A compiled component, and what the host knows of it.
 pub(crate) struct Code {
     pub pre: InstancePre<State>,
+    /// The handlers of its `pub` actors, and then its functions.
     pub functions: Vec<Function>,
+    pub actors: Vec<Kind>,
+    /// The same for the same source and the same files used.
+    pub identity: cache::Key,
+    /// The `Source::path` of each file that it uses.
+    pub used: Vec<String>,
     pub unexported: Vec<Unexported>,
     /// The manifest's, in its order, and then the component's typed imports.
     pub externs: Vec<Need>,
@@ -86,8 +110,10 @@ pub(crate) struct Code {
     pub is_hanki: bool,
     pub uses_wasi: bool,
     pub loads_modules: bool,
-    /// A call does nothing but answer, so it may be cut short and made again.
-    pub is_pure: bool,
+    /// A call touches nothing outside its instance, so it may be cut short and made again.
+    pub is_self_contained: bool,
+    /// `snapshot` and `restore`, in an actor from another language.
+    pub snapshots: Option<(ComponentExportIndex, ComponentExportIndex)>,
     pub calls: Option<ComponentExportIndex>,
     pub seed: Option<ComponentExportIndex>,
     pub leaks: Option<ComponentExportIndex>,
@@ -105,6 +131,8 @@ pub(crate) struct Function {
     pub signature: Signature,
     pub typed: Option<ComponentExportIndex>,
     pub entry: Option<u32>,
+    /// The actor that it is a handler of.
+    pub actor: Option<usize>,
     /// A WIT type of its that JSON can stand in for but no trait has, such as `char`.
     pub odd_type: Option<&'static str>,
 }
@@ -125,8 +153,14 @@ struct Facts {
 }
 
 impl Code {
-    fn new(name: &str, component: &Component, facts: Facts) -> Result<Code, ModuleLoadError> {
-        let manifest = facts.manifest.as_deref().map(|section| read_manifest(name, section)).transpose()?;
+    fn new(
+        name: &str,
+        component: &Component,
+        facts: Facts,
+        identity: cache::Key,
+        used: Vec<String>,
+    ) -> Result<Code, ModuleLoadError> {
+        let mut manifest = facts.manifest.as_deref().map(|section| read_manifest(name, section)).transpose()?;
         let size = component.image_range().end.addr() - component.image_range().start.addr();
         let size = (size + facts.trace.len() + facts.manifest.map_or(0, |section| section.len())) as u64;
         let (component_type, engine) = (component.component_type(), component.engine());
@@ -134,17 +168,25 @@ impl Code {
             component_type.imports(engine).map(|(name, item)| (name, item.ty)).collect();
         let imports_any = |prefix| imports.iter().any(|(name, _)| name.starts_with(prefix));
         let is_inert = |(name, item): &(&str, _)| {
-            matches!(item, ComponentItem::Type(_)) || name.starts_with("hanki:plugin/faults@")
+            matches!(item, ComponentItem::Type(_))
+                || ["faults@", "state@", "handles@"]
+                    .iter()
+                    .any(|inert| name.strip_prefix("hanki:plugin/").is_some_and(|own| own.starts_with(inert)))
         };
         let member = |interface: &str, function: &str| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), function)
         };
         let is_hanki = manifest.is_some();
-        let (functions, unexported, declared, main, tests) = match manifest {
+        if !is_hanki && imports_any("hanki:plugin/state@") {
+            return Err(ModuleLoadError::ManifestMissing);
+        }
+        let actors = manifest.as_mut().map_or(Vec::new(), |manifest| std::mem::take(&mut manifest.actors));
+        let snapshots = member(SNAPSHOTS, "snapshot").zip(member(SNAPSHOTS, "restore")).filter(|_| !is_hanki);
+        let (own, mut unexported, declared, main, tests) = match manifest {
             Some(Manifest { exports, unexported, externs, main, tests, .. }) => {
                 let function = |export: hanki_abi::Export| {
                     let typed = export.typed.and_then(|typed| component.get_export_index(None, &*typed));
-                    Function { signature: export.signature, typed, entry: export.entry, odd_type: None }
+                    Function { signature: export.signature, typed, entry: export.entry, actor: None, odd_type: None }
                 };
                 (exports.into_iter().map(function).collect(), unexported, externs, main.map(|main| main.entry), tests)
             }
@@ -153,12 +195,32 @@ impl Code {
                 (functions, unexported, Vec::new(), None, Vec::new())
             }
         };
+        let mut functions = Vec::new();
+        for (kind, actor) in actors.iter().enumerate().filter(|(_, actor)| actor.public) {
+            for handler in &actor.handlers {
+                let (entry, actor) = (Some(handler.entry), Some(kind));
+                match handler.signature.clone() {
+                    Some(signature) => {
+                        functions.push(Function { signature, typed: None, entry, actor, odd_type: None })
+                    }
+                    None => {
+                        let reason = "it takes or gives a handle or a recursive type".into();
+                        unexported.push(Unexported { name: handler.name.clone(), reason });
+                    }
+                }
+            }
+        }
+        functions.extend::<Vec<Function>>(own);
         let mut externs: Vec<Need> =
             declared.into_iter().map(|interface| Need { interface, is_from_wit: false }).collect();
         let pre = link(component, &imports, &mut externs).map_err(|why| ModuleLoadError::cannot_load(name, why))?;
         Ok(Code {
             pre,
             functions,
+            actors: actors.into_iter().map(Kind::new).collect(),
+            identity,
+            used,
+            snapshots,
             unexported,
             externs,
             main,
@@ -166,7 +228,7 @@ impl Code {
             is_hanki,
             uses_wasi: imports_any("wasi:"),
             loads_modules: imports_any("hanki:plugin/modules@"),
-            is_pure: is_hanki && imports.iter().all(is_inert),
+            is_self_contained: is_hanki && imports.iter().all(is_inert),
             calls: member("hanki:plugin/calls@1.0.0", "call"),
             seed: member("hanki:plugin/hashing@1.0.0", "seed"),
             leaks: member("hanki:plugin/leaks@1.0.0", "live-blocks"),

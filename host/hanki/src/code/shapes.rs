@@ -14,7 +14,8 @@ const MOST_PARTS: usize = 1_000_000;
 pub(super) fn exports(component: &Component) -> (Vec<Function>, Vec<Unexported>) {
     let (component_type, engine) = (component.component_type(), component.engine());
     let (mut found, mut nested) = (Vec::new(), Vec::new());
-    for (name, item) in component_type.exports(engine) {
+    for (name, item) in component_type.exports(engine).filter(|(name, _)| !name.starts_with("hanki:plugin/snapshots@"))
+    {
         let index = component.get_export_index(None, name);
         match item.ty {
             ComponentItem::ComponentFunc(function) => found.push((String::new(), name.to_owned(), function, index)),
@@ -35,7 +36,9 @@ pub(super) fn exports(component: &Component) -> (Vec<Function>, Vec<Unexported>)
     for (interface, name, function, typed) in found.into_iter().chain(nested) {
         let name = if names.insert(name.clone()) { name } else { interface + &name };
         match signature(&name, &function, &mut parts) {
-            Ok((signature, odd_type)) => functions.push(Function { signature, typed, entry: None, odd_type }),
+            Ok((signature, odd_type)) => {
+                functions.push(Function { signature, typed, entry: None, actor: None, odd_type })
+            }
             Err(reason) => unexported.push(Unexported { name: snake_name(&name), reason }),
         }
     }

@@ -31,7 +31,9 @@ pub(super) struct Tree<'a> {
 pub(super) struct Used {
     user: String,
     relative: String,
-    digest: Key,
+    /// The answer's [`Source::path`].
+    pub path: String,
+    pub digest: Key,
 }
 
 /// The directory that holds the file with that [`Source::path`].
@@ -115,7 +117,12 @@ impl<'a> Tree<'a> {
 impl Sources for Tree<'_> {
     fn read(&self, user: &str, relative: &str) -> Result<Source, SourceError> {
         let source = self.find(user, relative)?;
-        self.used.borrow_mut().push(Used { user: user.into(), relative: relative.into(), digest: digest(&source) });
+        self.used.borrow_mut().push(Used {
+            user: user.into(),
+            relative: relative.into(),
+            path: source.path.clone(),
+            digest: digest(&source),
+        });
         Ok(source)
     }
 }

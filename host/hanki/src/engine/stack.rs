@@ -52,6 +52,19 @@ pub(crate) fn with_room<R>(call: impl FnOnce() -> Result<R, Stop>) -> Result<R, 
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
+/// As [`with_room`], on another stack if this one is too full: the host's own upkeep is never nested too deep.
+pub(crate) fn with_fresh_room<R>(call: impl FnOnce() -> Result<R, Stop>) -> Result<R, Stop> {
+    struct Back(usize);
+    impl Drop for Back {
+        fn drop(&mut self) {
+            IN_USE.set(self.0);
+        }
+    }
+    let is_short = (psm::stack_pointer() as usize).wrapping_sub(IN_USE.get()) < FOR_GUEST + 2 * FOR_HOST;
+    let _back = is_short.then(|| Back(IN_USE.replace(0)));
+    with_room(call)
+}
+
 /// The lowest usable address of a mapping.
 struct Stack(*mut u8);
 

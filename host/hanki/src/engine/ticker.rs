@@ -48,6 +48,7 @@ fn run() {
         for _ in 0..if was_wanted { TICKS_AWAKE } else { 1 } {
             thread::sleep(TICK);
             super::increment_epochs();
+            crate::actors::scheduler::take_back_stalled_seats();
         }
     }
 }

@@ -143,6 +143,13 @@ impl Files {
         Ok(Files { grants: wanted.map(grant).collect::<Result<_, _>>()?, forbidden, is_everything: false })
     }
 
+    pub fn covers(&self, other: &Files) -> bool {
+        other
+            .grants
+            .iter()
+            .all(|old| self.grants.iter().any(|new| new.access >= old.access && old.root.starts_with(&new.root)))
+    }
+
     pub fn extend(&mut self, other: &Files) {
         self.grants.extend(other.grants.iter().cloned());
         self.forbidden.extend(other.forbidden.iter().cloned());

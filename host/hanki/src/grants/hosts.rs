@@ -69,6 +69,10 @@ impl Hosts {
         is_public(address.to_canonical()) || self.allows_address(address, port)
     }
 
+    pub fn covers_all(&self, other: &Hosts) -> bool {
+        other.rules.iter().all(|rule| self.covers(rule))
+    }
+
     fn covers(&self, wanted: &Rule) -> bool {
         let covers =
             |rule: &Rule| rule.target.covers(&wanted.target) && (rule.port.is_none() || rule.port == wanted.port);

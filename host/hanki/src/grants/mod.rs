@@ -4,7 +4,7 @@ mod files;
 mod hosts;
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use hanki_abi::Effects;
 
@@ -21,29 +21,60 @@ pub(crate) struct Authority {
     has_every_variable: bool,
 }
 
-/// Grants as someone wrote them.
-#[derive(Clone, Default)]
-pub(crate) struct Requested {
-    pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
-    pub net: Vec<String>,
-    pub env: Vec<String>,
+/// All that a plugin may touch, for [`Module::reload_with`](crate::Module::reload_with). Each method is as
+/// [`Builder`](crate::Builder)'s of the same name.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Grants {
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    pub(crate) net: Vec<String>,
+    pub(crate) env: Vec<String>,
+}
+
+impl Grants {
+    /// Nothing at all.
+    pub fn new() -> Grants {
+        Grants::default()
+    }
+
+    pub fn allow_read(mut self, path: impl Into<PathBuf>) -> Grants {
+        self.read.push(path.into());
+        self
+    }
+
+    pub fn allow_write(mut self, path: impl Into<PathBuf>) -> Grants {
+        self.write.push(path.into());
+        self
+    }
+
+    pub fn allow_net(mut self, host: impl Into<String>) -> Grants {
+        self.net.push(host.into());
+        self
+    }
+
+    pub fn allow_env(mut self, name: impl Into<String>) -> Grants {
+        self.env.push(name.into());
+        self
+    }
 }
 
 impl Authority {
     /// All that the process itself may do.
-    pub fn whole() -> &'static Authority {
-        static WHOLE: LazyLock<Authority> = LazyLock::new(|| Authority {
-            files: Files::everything().clone(),
-            hosts: Hosts::everything(),
-            variables: Vec::new(),
-            has_every_variable: true,
+    pub fn whole() -> &'static Arc<Authority> {
+        static WHOLE: LazyLock<Arc<Authority>> = LazyLock::new(|| {
+            Arc::new(Authority {
+                files: Files::everything().clone(),
+                hosts: Hosts::everything(),
+                variables: Vec::new(),
+                has_every_variable: true,
+            })
         });
         &WHOLE
     }
 
     /// Exactly what is requested, or why some of it cannot be had from this.
-    pub fn narrowed(&self, requested: &Requested, host: &Host) -> Result<Authority, String> {
+    pub fn narrowed(&self, requested: &Grants, host: &Host) -> Result<Authority, String> {
         if let Some(name) = requested.env.iter().find(|name| name.is_empty() || name.contains(['=', ',', '\0'])) {
             return Err(format!("cannot grant the variable {name:?}: give one name, with no value"));
         }
@@ -56,6 +87,24 @@ impl Authority {
             variables: requested.env.clone(),
             has_every_variable: false,
         })
+    }
+
+    /// As much of what is requested as can be had from this.
+    pub fn cut_down(&self, requested: &Grants, host: &Host) -> Authority {
+        let mut kept = requested.clone();
+        let has = |path: &PathBuf, access| self.files.locate(path, access, Follow::Yes).is_ok();
+        kept.read.extend(kept.write.extract_if(.., |path| !has(path, Access::Write)));
+        kept.read.retain(|path| self.files.narrowed(std::slice::from_ref(path), &[], host).is_ok());
+        kept.net.retain(|name| self.hosts.narrowed(std::slice::from_ref(name)).is_ok());
+        kept.env.retain(|name| self.has_variable(name));
+        self.narrowed(&kept, host).unwrap_or_default()
+    }
+
+    /// Whether this has all that the other has.
+    pub fn covers(&self, other: &Authority) -> bool {
+        self.files.covers(&other.files)
+            && self.hosts.covers_all(&other.hosts)
+            && other.variables.iter().all(|name| self.has_variable(name))
     }
 
     /// The part that code with these effects has a use for.

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::Semaphore;
 
 use super::{Instance, Module};
-use crate::call::{self, ASYNC_THREADS, Cancellations, Frame};
+use crate::call::{self, ASYNC_THREADS, Frame};
+use crate::code::Wanted;
 use crate::error::Stop;
 use crate::{CallError, CancelToken, Data};
 
@@ -19,7 +20,14 @@ impl Module {
         method: usize,
         arguments: Vec<u8>,
     ) -> Result<Option<R>, CallError<E>> {
-        Ok(self.enter_async(move |instance| instance.call_reading(method, &arguments)).await?)
+        let size = arguments.len();
+        let call = move |instance: &mut Instance| instance.call_reading(method, &arguments);
+        Ok(match (self.actor_for(method), &self.0.wanted) {
+            (Some(root), Wanted::Contract(contract)) => {
+                self.message_async(root, &contract.interface.methods[method].signature.name, size, call).await
+            }
+            _ => self.enter_async(call).await,
+        }?)
     }
 
     /// As `enter`. Dropping the future cancels a pure call, and lets any other run to its end, so that nothing is lost.
@@ -34,9 +42,13 @@ impl Module {
         // Changing threads costs a hundred short calls. A pure call can be tried here, and begun again if it takes long.
         if self.0.is_quick.load(Relaxed) {
             let if_pure = |instance: &mut Instance| {
-                if instance.state().version.compiled.code.is_pure { call(instance) } else { Err(Stop::TooSlow.into()) }
+                if instance.state().version.compiled.code.is_self_contained {
+                    call(instance)
+                } else {
+                    Err(Stop::TooSlow.into())
+                }
             };
-            match Frame::new(&Cancellations::default(), None).impatient().run(|| self.enter(if_pure)) {
+            match Frame::uncancelled(None).impatient().run(|| self.enter(if_pure)) {
                 Err(Stop::TooSlow) => self.0.is_quick.store(false, Relaxed),
                 outcome => return outcome,
             }
@@ -44,8 +56,9 @@ impl Module {
         // A call that is still waiting for a thread is in progress too, as far as `cancel` goes.
         let seen = self.0.owner.cancellations.count();
         let (module, token) = (self.clone(), CancelToken::new());
-        let mut on_drop =
-            CancelOnDrop(self.version().is_some_and(|version| version.compiled.code.is_pure).then(|| token.clone()));
+        let mut on_drop = CancelOnDrop(
+            self.version().is_some_and(|version| version.compiled.code.is_self_contained).then(|| token.clone()),
+        );
         let thread = THREADS.acquire().await;
         let task = call::runtime()?.spawn_blocking(move || {
             let _thread = thread;

@@ -14,7 +14,11 @@ pub(crate) struct Bound {
     pub interface: Arc<Interface>,
     /// For each method. `None` where the module left out one with a default.
     pub targets: Vec<Option<Target>>,
+    /// If the module is an actor: which of the manifest's, or `None` for a component from another language.
+    pub actor: Option<Option<usize>>,
     contract: Option<Arc<Contract>>,
+    /// It was made for calls by name, of anything.
+    is_for_all: bool,
 }
 
 pub(crate) struct Target {
@@ -27,46 +31,119 @@ pub(crate) struct Target {
 
 impl Bound {
     pub fn new(file: &str, code: &Code, wanted: &Wanted) -> Result<Arc<Bound>, ModuleLoadError> {
-        let callable = || code.functions.iter().enumerate().filter(|(_, function)| function.is_callable());
+        let foreign = code.snapshots.filter(|_| !matches!(wanted, Wanted::Main | Wanted::Tests)).map(|_| None);
         let Wanted::Contract(contract) = wanted else {
+            let actor = foreign.or_else(|| sole_actor(code, wanted).map(Some));
+            let callable = || code.callable(actor.flatten());
             let methods =
                 callable().map(|(_, found)| Method { signature: found.signature.clone(), has_default: false });
             let interface = Arc::new(Interface { name: String::new(), methods: methods.collect() });
             let targets = callable()
                 .map(|(function, found)| Some(Target { function, fit: Fit::Exact, reply: found.signature.reply() }));
-            return Ok(Arc::new(Bound { interface, targets: targets.collect(), contract: None }));
+            let is_for_all = matches!(wanted, Wanted::Functions(None));
+            return Ok(Arc::new(Bound { interface, targets: targets.collect(), actor, contract: None, is_for_all }));
         };
-        let is_loose = contract.is_from_wit || !code.is_hanki;
-        let key = |name: &str| if is_loose { wit::name(name) } else { name.to_owned() };
-        let by_name: HashMap<String, usize> = callable().map(|(at, found)| (key(&found.signature.name), at)).collect();
-        let bind = |method: &Method| {
-            let expected = &method.signature;
-            let target = match by_name.get(&key(&expected.name)) {
-                Some(&at) => bind(expected, at, &code.functions[at], contract.is_from_wit).map(Some),
-                None => match near_miss(expected, code) {
-                    None if method.has_default => Ok(None),
-                    found => Err(format!(
-                        "expected `{expected}`, {}",
-                        found.unwrap_or_else(|| "found no `pub` function of that name".into())
-                    )),
-                },
-            };
-            target.map_err(|why| {
-                ModuleLoadError::IncompatibleInterface(
-                    expected.name.clone(),
-                    text::excerpt(&format!("in {file}, {why}"), 4000),
-                )
-            })
-        };
-        let targets = contract.interface.methods.iter().map(bind).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Bound { interface: contract.interface.clone(), targets, contract: Some(contract.clone()) }))
+        let (kind, targets) = choose(code, contract).map_err(|(method, why)| {
+            ModuleLoadError::IncompatibleInterface(method, text::excerpt(&format!("in {file}, {why}"), 4000))
+        })?;
+        let (interface, actor) = (contract.interface.clone(), foreign.or(kind.map(Some)));
+        Ok(Arc::new(Bound { interface, targets, actor, contract: Some(contract.clone()), is_for_all: false }))
     }
 
     pub fn is_for(&self, wanted: &Wanted) -> bool {
         match (&self.contract, wanted) {
             (Some(own), Wanted::Contract(other)) => Arc::ptr_eq(own, other),
-            (own, other) => own.is_none() && !matches!(other, Wanted::Contract(_)),
+            (_, other) => self.is_for_all && matches!(other, Wanted::Functions(None)),
         }
+    }
+
+    pub fn has_contract(&self) -> bool {
+        self.contract.is_some()
+    }
+}
+
+/// A method's name, and what is wrong with it.
+type Mismatch = (String, String);
+
+/// With no interface to go by, a module is an actor if it has just one that is `pub`.
+fn sole_actor(code: &Code, wanted: &Wanted) -> Option<usize> {
+    let mut public = (0..code.actors.len()).filter(|&kind| code.actors[kind].declared.public);
+    let (Wanted::Functions(only), Some(kind), None) = (wanted, public.next(), public.next()) else { return None };
+    let is_it = |name: &String| only.as_ref().is_none_or(|only| wit::name(only) == wit::name(name));
+    (only.is_none() || code.actors[kind].declared.handlers.iter().any(|handler| is_it(&handler.name))).then_some(kind)
+}
+
+/// Binds the `!` methods to the one `pub actor` that has them, or else to functions.
+fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option<Target>>), Mismatch> {
+    let functions = bind_all(code, contract, None);
+    let methods = &contract.interface.methods;
+    let actions =
+        || methods.iter().map(|method| &method.signature.name).enumerate().filter(|(_, name)| name.ends_with('!'));
+    let first_handled = |kind: usize| {
+        let handlers = &code.actors[kind].declared.handlers;
+        let is_it = |handler: &str, name: &str| wit::name(handler) == wit::name(name);
+        actions().find(|(_, name)| handlers.iter().any(|handler| is_it(&handler.name, name))).map(|(_, name)| name)
+    };
+    let public = (0..code.actors.len()).filter(|&kind| code.actors[kind].declared.public);
+    let (mut matching, mut nearest) = (None::<(usize, _)>, None);
+    for (kind, method) in public.filter_map(|kind| Some((kind, first_handled(kind)?))) {
+        let name = |kind: usize| &code.actors[kind].declared.name;
+        let rival = match (bind_all(code, contract, Some(kind)), &matching, &functions) {
+            (Err(mismatch), ..) => {
+                nearest.get_or_insert(mismatch);
+                continue;
+            }
+            (Ok(_), Some((other, _)), _) => format!("the actor `{}`", name(*other)),
+            (Ok(_), _, Ok(targets)) if actions().any(|(at, _)| targets[at].is_some()) => "the `pub` functions".into(),
+            (Ok(targets), ..) => {
+                matching = Some((kind, targets));
+                continue;
+            }
+        };
+        return Err((method.clone(), format!("both {rival} and the actor `{}` match; only one may", name(kind))));
+    }
+    // Defaults alone do not make up for an actor that was surely meant.
+    let has_actions = |targets: &[Option<Target>]| actions().any(|(at, _)| targets[at].is_some());
+    match (matching, functions, nearest) {
+        (Some((kind, targets)), ..) => Ok((Some(kind), targets)),
+        (None, Ok(targets), nearest) if nearest.is_none() || has_actions(&targets) => Ok((None, targets)),
+        (None, functions, nearest) => Err(nearest.or(functions.err()).expect("one of them does not match")),
+    }
+}
+
+/// With an actor, the `!` methods are its handlers and the rest are functions.
+fn bind_all(code: &Code, contract: &Contract, actor: Option<usize>) -> Result<Vec<Option<Target>>, Mismatch> {
+    let is_loose = contract.is_from_wit || !code.is_hanki;
+    let key = |name: &str| if is_loose { wit::name(name) } else { name.to_owned() };
+    let by_name: HashMap<_, usize> =
+        code.callable(actor).map(|(at, found)| ((key(&found.signature.name), found.actor), at)).collect();
+    let bind = |method: &Method| {
+        let expected = &method.signature;
+        let actor = actor.filter(|_| expected.name.ends_with('!'));
+        let target = match by_name.get(&(key(&expected.name), actor)) {
+            Some(&at) => bind(expected, at, &code.functions[at], contract.is_from_wit).map(Some),
+            None => match (near_miss(expected, code, actor), actor) {
+                (None, _) if method.has_default => Ok(None),
+                (Some(found), _) => Err(format!("expected `{expected}`, {found}")),
+                (None, None) => Err(format!("expected `{expected}`, found no `pub` function of that name")),
+                (None, Some(kind)) => Err(format!(
+                    "expected `{expected}`, found no handler of that name in `{}`",
+                    code.actors[kind].declared.name
+                )),
+            },
+        };
+        target.map_err(|why| (expected.name.clone(), why))
+    };
+    contract.interface.methods.iter().map(bind).collect()
+}
+
+impl Code {
+    /// The handlers of that actor, and then the functions that were compiled with a way in.
+    pub fn callable(&self, actor: Option<usize>) -> impl Iterator<Item = (usize, &Function)> {
+        let functions = self.functions.iter().enumerate();
+        functions.filter(move |(_, function)| {
+            function.is_callable() && (function.actor.is_none() || function.actor == actor)
+        })
     }
 }
 
@@ -92,7 +169,7 @@ fn bind(expected: &Signature, function: usize, found: &Function, is_from_wit: bo
 }
 
 /// A function that was surely meant for this method. Running the default in its place would hide the mistake.
-fn near_miss(expected: &Signature, code: &Code) -> Option<String> {
+fn near_miss(expected: &Signature, code: &Code, actor: Option<usize>) -> Option<String> {
     let is_near = |name: &str| name.trim_end_matches('!') == expected.name.trim_end_matches('!');
     if let Some(hidden) = code.unexported.iter().find(|hidden| is_near(&hidden.name)) {
         return Some(format!(
@@ -100,8 +177,16 @@ fn near_miss(expected: &Signature, code: &Code) -> Option<String> {
             hidden.name, hidden.reason
         ));
     }
-    let found = code.functions.iter().find(|function| is_near(&function.signature.name))?;
-    let why =
-        if found.is_callable() { "the `!` is part of the name" } else { "it was not compiled for this interface" };
+    let found = code
+        .functions
+        .iter()
+        .find(|function| is_near(&function.signature.name) && (function.actor.is_none() || function.actor == actor))?;
+    let why = match found.is_callable() {
+        _ if actor.is_some() && found.signature.name == expected.name => {
+            "in an actor module, every `!` method is a handler"
+        }
+        true => "the `!` is part of the name",
+        false => "it was not compiled for this interface",
+    };
     Some(format!("found `{}`: {why}", found.signature))
 }

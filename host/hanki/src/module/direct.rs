@@ -36,7 +36,7 @@ impl Module {
         method: usize,
         params: P::Lent<'_>,
     ) -> Result<Option<R>, CallError<E>> {
-        Ok(self.enter(|instance| {
+        Ok(self.enter_method(method, |instance| {
             let function = match instance.direct.get(method) {
                 Some(Some((checked, function))) if *checked == TypeId::of::<(P, R)>() => *function,
                 _ => instance.check_direct::<P, R>(method),
@@ -71,7 +71,8 @@ impl Instance {
         function
     }
 
-    #[cold]
+    /// Handlers come this way too. It stays out of line so that the way above is short.
+    #[inline(never)]
     fn call_indirect<P: Params, R: Reply>(
         &mut self,
         method: usize,

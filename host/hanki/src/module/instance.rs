@@ -1,24 +1,23 @@
 //! One live WebAssembly instance, in a store of its own.
 
 use std::any::TypeId;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, TypedFunc, WasmList};
-use wasmtime::{ResourceLimiter, Store, UpdateDeadline};
+use wasmtime::{Store, UpdateDeadline};
 
-use super::{Version, trap};
+use super::{Funding, Limiter, Version, trap};
 use crate::FaultReport;
-use crate::budget::{Budget, Exhausted, Hold, Resource};
+use crate::actors::{Handles, Record, Thing, Things, Upkeep, scheduler};
+use crate::budget::{Hold, Resource};
 use crate::call::{self, block_on};
 use crate::engine::ticker;
 use crate::error::Stop;
 use crate::owner::Owner;
-use crate::sys::{Handles, Output};
+use crate::sys::Output;
 use crate::wasi::Wasi;
-
-/// Each takes 4 GiB of address space, however little of it is used.
-const MOST_MEMORIES: usize = 8;
 
 type WireEntry = TypedFunc<(u32, &'static [u8]), (WasmList<u8>,)>;
 
@@ -43,6 +42,10 @@ pub(crate) struct State {
     /// Made by the first import that needs it, and dropped when the call ends.
     pub scratch: Option<Box<Scratch>>,
     pub wasi: Option<Box<Wasi>>,
+    /// An actor's handles and journal.
+    pub record: Option<Box<Record>>,
+    /// There while an actor's state is being saved, restored or replayed.
+    pub upkeep: Option<Box<Upkeep>>,
 }
 
 /// What lasts for one call.
@@ -57,29 +60,32 @@ pub(crate) struct Scratch {
     pub met: Option<FaultReport>,
 }
 
-/// Charges all of a store's memories and tables to one budget.
-pub(crate) struct Limiter {
-    memory: Hold,
-    /// Why growth was last refused, in this call.
-    pub refusal: Option<Exhausted>,
-    _instances: Hold,
-}
-
 impl Instance {
-    pub fn new(owner: &Arc<Owner>, version: &Arc<Version>, budget: &Arc<Budget>) -> Result<Box<Instance>, Stop> {
+    pub fn new(owner: &Arc<Owner>, version: &Arc<Version>, funding: Funding) -> Result<Box<Instance>, Stop> {
         let code = &version.compiled.code;
-        let instances = budget.hold(Resource::Instances, code.memories.min(MOST_MEMORIES as u64))?;
-        let limiter = Limiter { memory: budget.empty_hold(Resource::Memory), refusal: None, _instances: instances };
-        let wasi = code.uses_wasi.then(|| Box::new(Wasi::new(owner, version.compiled.name())));
-        let state = State { owner: owner.clone(), version: version.clone(), limiter, scratch: None, wasi };
+        let limiter = Limiter::new(owner, funding, code.memories)?;
+        let wasi = code.uses_wasi.then(|| Box::new(Wasi::new(owner, version)));
+        let state = State {
+            owner: owner.clone(),
+            version: version.clone(),
+            limiter,
+            scratch: None,
+            wasi,
+            record: None,
+            upkeep: None,
+        };
         let mut store = Store::new(code.pre.engine(), state);
         store.limiter(|state| &mut state.limiter);
         store.set_hostcall_fuel(owner.room());
-        store.epoch_deadline_callback(|store| {
+        store.epoch_deadline_callback(|mut store| {
             ticker::keep_awake();
             store.data().owner.ticks.fetch_add(1, Relaxed);
+            if let State { record: Some(record), upkeep: None, .. } = store.data_mut() {
+                record.ticks = record.ticks.saturating_add(1);
+            }
             call::tick()?;
             store.data().flush_console()?;
+            scheduler::tick()?;
             Ok(UpdateDeadline::Continue(1))
         });
         store.set_epoch_deadline(1);
@@ -152,8 +158,39 @@ impl Instance {
     #[inline]
     pub fn call_entry(&mut self, entry: u32, arguments: &[u8]) -> wasmtime::Result<&[u8]> {
         let function = self.entry.ok_or_else(|| Stop::trap("the manifest names an entry that the component lacks"))?;
+        if let State { record: Some(record), upkeep: None, .. } = self.store.data_mut() {
+            record.journal.add(entry, arguments);
+        }
         let (reply,) = self.call(function, (entry, arguments))?;
         Ok(reply.as_le_slice(&self.store))
+    }
+
+    /// The state of an actor from another language.
+    pub fn take_snapshot(&mut self) -> wasmtime::Result<Vec<u8>> {
+        let snapshot =
+            self.export::<(), (Vec<u8>,)>(self.state().version.compiled.code.snapshots.map(|both| both.0))?;
+        Ok(self.call(snapshot.ok_or_else(|| Stop::trap("the component has no snapshots"))?, ())?.0)
+    }
+
+    pub fn restore_snapshot(&mut self, state: &[u8]) -> wasmtime::Result<()> {
+        let index = self.state().version.compiled.code.snapshots.map(|both| both.1);
+        let restore = self.export::<(&[u8],), (Result<(), String>,)>(index)?;
+        let (outcome,) = self.call(restore.ok_or_else(|| Stop::trap("the component has no snapshots"))?, (state,))?;
+        Ok(outcome.map_err(|why| Stop::trap(crate::text::excerpt(&why, crate::text::LONGEST_CAUSE)))?)
+    }
+
+    pub fn checks_leaks(&self) -> bool {
+        self.leaks.is_some()
+    }
+
+    pub fn check_leaks(&mut self) -> wasmtime::Result<()> {
+        match self.leaks.map(|leaks| self.call(leaks, ())).transpose()? {
+            None | Some((0,)) => Ok(()),
+            Some((blocks,)) => Err(Stop::trap(format!(
+                "LEAK: {blocks} blocks are still allocated after the call; this is a bug in Hanki"
+            ))
+            .into()),
+        }
     }
 
     /// Runs `wasi:cli/run`, and says whether it succeeded.
@@ -165,6 +202,11 @@ impl Instance {
     #[inline]
     pub fn state(&self) -> &State {
         self.store.data()
+    }
+
+    #[inline]
+    pub fn state_mut(&mut self) -> &mut State {
+        self.store.data_mut()
     }
 
     pub(super) fn function(&mut self, index: Option<ComponentExportIndex>) -> Option<Func> {
@@ -191,13 +233,9 @@ impl Instance {
     /// The end of a call that used imports, failed, or is being checked for leaks.
     #[cold]
     fn finish(&mut self, outcome: wasmtime::Result<()>) -> Result<(), Stop> {
-        let outcome = outcome.and_then(|()| match self.leaks.map(|leaks| self.call(leaks, ())).transpose()? {
-            None | Some((0,)) => Ok(()),
-            Some((blocks,)) => Err(Stop::trap(format!(
-                "LEAK: {blocks} blocks are still allocated after the call; this is a bug in Hanki"
-            ))
-            .into()),
-        });
+        // An actor's blocks are counted when its instance goes.
+        let has_state = self.state().record.is_some() || self.state().upkeep.is_some();
+        let outcome = outcome.and_then(|()| if has_state { Ok(()) } else { self.check_leaks() });
         let state = self.store.data_mut();
         let outcome = outcome.map_err(|error| trap::explain(error, state));
         state.limiter.refusal = None;
@@ -212,6 +250,45 @@ impl State {
         self.scratch.get_or_insert_default()
     }
 
+    pub fn handles(&mut self) -> &mut Handles {
+        match &mut self.record {
+            Some(record) => &mut record.handles,
+            None => &mut self.scratch.get_or_insert_default().handles,
+        }
+    }
+
+    pub fn thing(&self, number: u32) -> Thing {
+        self.table().map_or(Thing::Gone, |handles| handles.get(number))
+    }
+
+    /// Gives a number to something that the guest has just made.
+    pub fn add(&mut self, thing: Thing) -> Result<u32, Stop> {
+        let budget = self.owner.budget.clone();
+        self.handles().add(thing, &budget)
+    }
+
+    /// See [`Handles::export`].
+    pub fn export<'a>(&self, message: &'a [u8], has_handles: bool) -> Result<(&'a [u8], Things), Stop> {
+        self.table().unwrap_or(&Handles::default()).export(message, has_handles)
+    }
+
+    /// See [`Handles::import`].
+    pub fn import<'a>(&mut self, bytes: impl Into<Cow<'a, [u8]>>, things: &Things) -> Result<Cow<'a, [u8]>, Stop> {
+        if things.is_empty() {
+            return Ok(bytes.into());
+        }
+        let budget = self.owner.budget.clone();
+        self.handles().import(bytes, things, &budget)
+    }
+
+    pub fn upkeep(&mut self) -> Result<&mut Upkeep, Stop> {
+        self.upkeep.as_deref_mut().ok_or_else(|| Stop::trap("no state is being saved or restored"))
+    }
+
+    fn table(&self) -> Option<&Handles> {
+        self.record.as_ref().map(|record| &record.handles).or(self.scratch.as_ref().map(|scratch| &scratch.handles))
+    }
+
     /// Writes out what it has printed, before it waits or goes on computing.
     pub fn flush_console(&self) -> Result<(), Stop> {
         self.scratch.as_ref().map_or(Ok(()), |scratch| scratch.output.flush())
@@ -222,7 +299,7 @@ impl State {
     pub fn buffer(&self) -> Buffer {
         Buffer {
             hold: self.owner.budget.empty_hold(Resource::Memory),
-            credit: self.limiter.memory.amount(),
+            credit: self.limiter.used(),
             most: self.owner.room() as u64,
         }
     }
@@ -241,39 +318,5 @@ impl Buffer {
             return Err(crate::Fault::OutOfMemory.into());
         }
         Ok(self.hold.resize(bytes.saturating_sub(self.credit))?)
-    }
-}
-
-impl Limiter {
-    /// Refuses with `false` and not an error, so that the guest's allocator can ask again for less.
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.refusal = self.memory.resize(self.memory.amount().saturating_add(bytes as u64)).err();
-        Ok(self.refusal.is_none())
-    }
-}
-
-impl ResourceLimiter for Limiter {
-    fn memory_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
-        if most.is_some_and(|most| desired > most) { Ok(false) } else { self.grow(desired - current) }
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
-        if most.is_some_and(|most| desired > most) {
-            Ok(false)
-        } else {
-            self.grow((desired - current).saturating_mul(size_of::<usize>()))
-        }
-    }
-
-    fn instances(&self) -> usize {
-        1000
-    }
-
-    fn tables(&self) -> usize {
-        1000
-    }
-
-    fn memories(&self) -> usize {
-        MOST_MEMORIES
     }
 }

@@ -1,13 +1,15 @@
 //! Calls by name, with JSON for arguments and results.
 
+use std::sync::Arc;
+
 use hanki_abi::wire::{self, Reader, WireError};
 use hanki_abi::{Shape, json, wit};
 use serde_json::Value;
 
 use super::{Instance, Module};
-use crate::code::Code;
+use crate::actors::Actor;
 use crate::error::Stop;
-use crate::{JsonCallError, text};
+use crate::{Compiled, JsonCallError, text};
 
 /// JSON is wordier than the values that it stands for, so it may take this many times the memory limit.
 const JSON_ROOM: usize = 4;
@@ -17,18 +19,52 @@ type Convert<T> = fn(&mut Reader, &Shape) -> Result<T, WireError>;
 impl Module {
     /// Calls a function by its name, whose `!` is optional, with one JSON value for each argument.
     pub fn call_json(&self, name: &str, arguments: &[Value]) -> Result<Value, JsonCallError> {
-        self.enter(|instance| call(instance, name, arguments, json::to_value))?
+        self.call_by_name(name, arguments, json::to_value)
     }
 
     /// As [`call_json`](Self::call_json), but gives compact JSON text, which takes less time and memory.
     pub fn call_json_text(&self, name: &str, arguments: &[Value]) -> Result<String, JsonCallError<String>> {
-        self.enter(|instance| call(instance, name, arguments, json::to_text))?
+        self.call_by_name(name, arguments, json::to_text)
     }
 
     /// As [`call_json`](Self::call_json), without blocking the caller's thread.
     pub async fn call_json_async(&self, name: &str, arguments: Vec<Value>) -> Result<Value, JsonCallError> {
-        let name = name.to_owned();
-        self.enter_async(move |instance| call(instance, &name, &arguments, json::to_value)).await?
+        let (message, name) = (self.message_for(name), name.to_owned());
+        let size = if message.is_some() { size_of_json(&arguments) } else { 0 };
+        let call = move |instance: &mut Instance| call(instance, &name, &arguments, json::to_value);
+        match message {
+            Some((root, handler)) => self.message_async(root, &handler, size, call).await?,
+            None => self.enter_async(call).await?,
+        }
+    }
+
+    /// Sends a message by name, and waits only for room in the mailbox. Its answer is dropped, and a fault goes to the
+    /// plugin's console. A function has no mailbox, so it is called at once.
+    pub fn send_json(&self, name: &str, arguments: &[Value]) -> Result<(), JsonCallError> {
+        let Some((root, handler)) = self.message_for(name) else { return self.call_json(name, arguments).map(drop) };
+        let version = self.version().ok_or(JsonCallError::Released)?;
+        // Only the actor can work out a default, so here the arguments are just checked.
+        encode(&version.compiled, name, arguments, &mut |_, _, _| true)?;
+        let (size, name, arguments) = (size_of_json(arguments), name.to_owned(), arguments.to_vec());
+        let call = move |instance: &mut Instance| call(instance, &name, &arguments, |reader, shape| reader.skip(shape));
+        Ok(root.send(self.letter(root, &handler, size, None, None, call)?)?)
+    }
+
+    fn call_by_name<T>(&self, name: &str, arguments: &[Value], convert: Convert<T>) -> Result<T, JsonCallError<T>> {
+        let call = |instance: &mut Instance| call(instance, name, arguments, convert);
+        match self.message_for(name) {
+            Some((root, _)) => root.call(call)?,
+            None => self.enter(call)?,
+        }
+    }
+
+    /// The actor and its handler's own name, if a call of that name is a message.
+    fn message_for(&self, name: &str) -> Option<(&Arc<Actor>, String)> {
+        let (root, version) = (self.0.root.as_ref()?, self.version()?);
+        let Compiled { code, .. } = &version.compiled;
+        let function = find(&version.compiled, name).ok().map(|at| &code.functions[at]);
+        let is_message = !code.is_hanki || function?.actor.is_some();
+        is_message.then(|| (root, function.map_or(name, |function| &function.signature.name).to_owned()))
     }
 }
 
@@ -39,45 +75,23 @@ fn call<T>(
     values: &[Value],
     convert: Convert<T>,
 ) -> wasmtime::Result<Result<T, JsonCallError<T>>> {
-    let version = instance.state().version.clone();
-    let (file, code) = (version.compiled.name(), &version.compiled.code);
-    let shown = |message: String| text::excerpt(&message, 4000);
-    let function = match find(code, name) {
-        Ok(function) => function,
-        Err(why) => {
-            return Ok(Err(JsonCallError::UnknownFunction(shown(format!("cannot call `{name}` in {file}: {why}")))));
-        }
-    };
-    let signature = &code.functions[function].signature;
-    let refused =
-        |why: String| Ok(Err(JsonCallError::Arguments(shown(format!("cannot call `{signature}` in {file}: {why}")))));
-    if values.len() != signature.params.len() {
-        let wanted = signature.params.len();
-        return refused(format!(
-            "it takes {wanted} argument{}, not {}",
-            if wanted == 1 { "" } else { "s" },
-            values.len()
-        ));
-    }
-    let room = instance.state().owner.room();
-    let (mut arguments, mut failure) = (Vec::new(), None);
-    for (number, (value, param)) in (1..).zip(values.iter().zip(&signature.params)) {
-        let mut default = |entry, shape: &Shape, out: &mut Vec<u8>| {
-            let append = |reply: &[u8]| {
-                wire::validate(reply, [shape])
-                    .and_then(|()| Reader::new(&[], room).charge(out.len() + reply.len()))
-                    .map_err(Stop::from)?;
-                out.extend_from_slice(reply);
-                Ok(())
-            };
-            failure = instance.call_entry(entry, &[]).and_then(append).err();
-            failure.is_none()
+    let (version, room, mut failure) = (instance.state().version.clone(), instance.state().owner.room(), None);
+    let mut default = |entry, shape: &Shape, out: &mut Vec<u8>| {
+        let append = |reply: &[u8]| {
+            wire::validate(reply, [shape])
+                .and_then(|()| Reader::new(&[], room).charge(out.len() + reply.len()))
+                .map_err(Stop::from)?;
+            out.extend_from_slice(reply);
+            Ok(())
         };
-        if let Err(error) = json::to_wire(value, &param.shape, &mut default, &mut arguments) {
-            return failure
-                .map_or_else(|| refused(format!("argument {number} (`{}`) is wrong {error}", param.name)), Err);
-        }
-    }
+        failure = instance.call_entry(entry, &[]).and_then(append).err();
+        failure.is_none()
+    };
+    let (function, arguments) = match encode(&version.compiled, name, values, &mut default) {
+        Ok(encoded) => encoded,
+        Err(error) => return failure.map_or(Ok(Err(error)), Err),
+    };
+    let signature = &version.compiled.code.functions[function].signature;
     let reply = instance.call_function(function, &arguments)?;
     let read = |reader: &mut Reader| match &signature.throws {
         Some(thrown) if reader.tag(2)? == 1 => convert(reader, thrown).map(|thrown| Err(JsonCallError::Thrown(thrown))),
@@ -86,8 +100,46 @@ fn call<T>(
     Ok(Reader::new(&reply, room.saturating_mul(JSON_ROOM)).whole(read).map_err(Stop::from)?)
 }
 
-fn find(code: &Code, name: &str) -> Result<usize, String> {
-    let callable = || code.functions.iter().enumerate().filter(|(_, function)| function.is_callable());
+/// The function of that name, and its arguments in wire form.
+fn encode<T>(
+    compiled: &Compiled,
+    name: &str,
+    values: &[Value],
+    default: &mut json::Defaults,
+) -> Result<(usize, Vec<u8>), JsonCallError<T>> {
+    let (file, shown) = (compiled.name(), |message: String| text::excerpt(&message, 4000));
+    let unknown = |why| JsonCallError::UnknownFunction(shown(format!("cannot call `{name}` in {file}: {why}")));
+    let function = find(compiled, name).map_err(unknown)?;
+    let signature = &compiled.code.functions[function].signature;
+    let refused = |why: String| JsonCallError::Arguments(shown(format!("cannot call `{signature}` in {file}: {why}")));
+    let (wanted, mut arguments) = (signature.params.len(), Vec::new());
+    if values.len() != wanted {
+        return Err(refused(format!(
+            "it takes {wanted} argument{}, not {}",
+            if wanted == 1 { "" } else { "s" },
+            values.len()
+        )));
+    }
+    for (number, (value, param)) in (1..).zip(values.iter().zip(&signature.params)) {
+        json::to_wire(value, &param.shape, default, &mut arguments)
+            .map_err(|error| refused(format!("argument {number} (`{}`) is wrong {error}", param.name)))?;
+    }
+    Ok((function, arguments))
+}
+
+/// About what the values take while they wait in a mailbox.
+fn size_of_json<'a>(values: impl IntoIterator<Item = &'a Value>) -> usize {
+    let inner = |value: &Value| match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => size_of_json(items),
+        Value::Object(fields) => size_of_json(fields.values()) + fields.keys().map(String::len).sum::<usize>(),
+        _ => 0,
+    };
+    values.into_iter().map(|value| size_of::<Value>() + inner(value)).sum()
+}
+
+fn find(Compiled { code, bound, .. }: &Compiled, name: &str) -> Result<usize, String> {
+    let callable = || code.callable(bound.actor.flatten());
     let named = |is_it: &dyn Fn(&str) -> bool| {
         callable().find(|(_, function)| is_it(&function.signature.name)).map(|(at, _)| at)
     };
@@ -95,6 +147,11 @@ fn find(code: &Code, name: &str) -> Result<usize, String> {
     let found = named(&|other| other == name).or_else(|| named(&|other| other.strip_suffix('!') == Some(name)));
     found.or_else(|| named(&is_near)).ok_or_else(|| match code.unexported.iter().find(|hidden| is_near(&hidden.name)) {
         Some(hidden) => format!("it cannot be called from outside, because {}", hidden.reason),
+        None if !bound.has_contract()
+            && code.functions.iter().any(|it| it.actor.is_some() && is_near(&it.signature.name)) =>
+        {
+            "it is a handler, but the module has more than one `pub actor`, so none is its own".into()
+        }
         None if code.functions.iter().any(|function| is_near(&function.signature.name)) => {
             "it is not in the interface that the module was loaded against".into()
         }

@@ -2,6 +2,7 @@
 
 use hanki_abi::wire::Reader;
 use hanki_abi::{Interface, Method};
+use wasmtime::StoreContextMut;
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance};
 
@@ -73,8 +74,10 @@ fn link_extern(
                 .try_for_each(|(value, (_, ty))| values::write(value, &ty, &mut arguments))
                 .map_err(Stop::from)?;
             // A typed import has no way to report a fault, so its caller faults with the same cause.
-            let reply =
-                sys::import(&mut store, true, |store| call_extern(store.data(), position, method, &arguments)?)?;
+            let call = |store: &mut StoreContextMut<State>, (position, method, arguments): (_, _, Vec<u8>)| {
+                call_extern(store.data(), position, method, &arguments)?
+            };
+            let reply = sys::import(&mut store, 0, true, (position, method, arguments), call)?;
             let reader = Reader::new(&reply, store.data().owner.room());
             if let Some(value) =
                 reader.whole(|reader| values::read_optional(reader, ty.results().next())).map_err(Stop::from)?

@@ -1,12 +1,16 @@
 //! A loaded module: a handle that outlives its instances and its versions.
 
+mod actor;
 mod asynchronous;
+mod backoff;
 mod bind;
 mod direct;
 mod externs;
 mod instance;
 mod json;
+mod limiter;
 mod link;
+mod reload;
 mod slots;
 mod trap;
 mod turn;
@@ -15,23 +19,30 @@ mod values;
 
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 
-pub(crate) use bind::Bound;
+pub use actor::Pending;
+pub(crate) use backoff::Backoff;
+pub(crate) use bind::{Bound, Target};
 pub use externs::Provider;
 pub(crate) use externs::call_extern;
 pub(crate) use instance::{Buffer, Instance, State};
+pub(crate) use limiter::{Funding, Limiter};
 pub(crate) use link::link;
+pub(crate) use reload::Change;
+pub(crate) use typed::with_arguments;
 
-use crate::budget::{Budget, Hold, Idle, Resource, lock};
+use crate::actors::{Actor, Parcel, Program, Tree, stored};
+use crate::budget::{Hold, Idle, Resource, lock};
 use crate::call::Frame;
-use crate::code::{self, Wanted};
+use crate::code::{Code, Wanted};
 use crate::engine::{stack, ticker};
 use crate::error::Stop;
+use crate::grants::Authority;
 use crate::owner::{Owner, Terms};
 use crate::sys::Loader;
-use crate::{Compiled, ModuleLoadError, Origin, Usage};
+use crate::{Compiled, ModuleLoadError, Usage};
 
 /// A loaded plugin. Clones are the same plugin, and dropping the last one unloads it.
 ///
@@ -52,6 +63,20 @@ use crate::{Compiled, ModuleLoadError, Origin, Usage};
 #[derive(Clone)]
 pub struct Module(Arc<Inner>);
 
+/// See [`Module::downgrade`].
+#[derive(Clone, Debug)]
+pub struct WeakModule(Weak<Inner>);
+
+/// How calls of its functions get along.
+#[derive(Clone, Copy)]
+enum Mode {
+    Parallel,
+    /// It has one instance, which may hold state, so they take turns.
+    Single,
+    /// They may hold actors, so a reload waits for them.
+    Spawning,
+}
+
 struct Inner {
     owner: Arc<Owner>,
     wanted: Wanted,
@@ -59,8 +84,12 @@ struct Inner {
     current: Mutex<Option<Arc<Version>>>,
     /// That of the current version, so that a call sees that its instance is stale without taking a lock.
     generation: AtomicU64,
-    /// It has one instance, which may hold state, so calls take turns.
-    is_single: AtomicBool,
+    /// A [`Mode`].
+    mode: AtomicU8,
+    /// Its own actor, if it is one. A reload never changes that.
+    root: Option<Arc<Actor>>,
+    /// Which methods of the interface that it was first loaded with go to that actor.
+    messages: Box<[bool]>,
     /// A pure async call may be tried on its caller's thread: none has been too slow for that yet.
     is_quick: AtomicBool,
     turn: turn::Turn,
@@ -76,23 +105,16 @@ pub(crate) struct Version {
     pub links: Vec<Vec<externs::Link>>,
     pub loader: Option<Loader>,
     providers: Vec<Provider>,
-    generation: u64,
+    pub generation: u64,
     /// The code's size, where a plugin had it compiled.
-    _charge: Option<Hold>,
+    charge: Option<Arc<Hold>>,
+    /// The grants that it comes with, if they change.
+    pub granted: Option<Arc<Authority>>,
 }
 
 impl Module {
-    /// Points this handle, and every clone of it, at new code. Grants, limits and host functions stay.
-    ///
-    /// It is atomic: on any failure the old code goes on. Calls are served meanwhile, and those in progress finish on
-    /// the old code.
-    pub fn reload(&self, origin: impl Into<Origin>) -> Result<(), ModuleLoadError> {
-        self.version().ok_or_else(unloaded)?;
-        let terms = &self.0.owner.terms;
-        self.replace(code::prepare(&terms.host, origin.into(), &terms.lib_paths, &self.0.wanted)?, Vec::new(), None)
-    }
-
-    /// Frees the plugin. Calls in progress finish; later ones, through any clone, give `Released`.
+    /// Frees the plugin. Calls in progress finish; later ones, through any clone, give `Released`, as does mail that
+    /// is still waiting. [`drain`](Self::drain) first to have that handled.
     pub fn unload(&self) {
         let mut current = lock(&self.0.current);
         let old = current.take();
@@ -100,6 +122,7 @@ impl Module {
         drop(current);
         drop((old, lock(&self.0.counted).take()));
         self.0.shed();
+        self.0.owner.tree.close();
     }
 
     /// Ends every call in progress with [`Fault::Cancelled`](crate::Fault::Cancelled). Later calls are not affected.
@@ -110,7 +133,7 @@ impl Module {
     pub fn usage(&self) -> Usage {
         let Owner { budget, faults, ticks, .. } = &*self.0.owner;
         Usage {
-            calls: self.0.slots.calls(),
+            calls: self.0.slots.calls() + self.0.root.as_ref().map_or(0, |root| root.messages()),
             faults: faults.load(Relaxed),
             compute: ticker::TICK.mul_f64(ticks.load(Relaxed) as f64),
             memory: budget.used(Resource::Memory),
@@ -126,58 +149,80 @@ impl Module {
         self.version().map(|version| version.compiled.bound.interface.clone())
     }
 
+    /// A handle that does not keep it loaded.
+    pub fn downgrade(&self) -> WeakModule {
+        WeakModule(Arc::downgrade(&self.0))
+    }
+
+    /// `stored` is a snapshot to start from.
     pub(crate) fn new(
         terms: Terms,
         wanted: Wanted,
         compiled: Compiled,
-        providers: Vec<Provider>,
-        charge: Option<Hold>,
+        change: Change,
+        stored: Option<&[u8]>,
     ) -> Result<Module, ModuleLoadError> {
         let counted =
             terms.above.hold(Resource::Modules, 1).map_err(|why| ModuleLoadError::cannot_load(compiled.name(), why))?;
         let owner = Owner::new(terms);
-        let version = Version::new(&owner, compiled, providers, charge)?;
-        let first = start(&owner, &version, &owner.budget)?;
+        let version = Version::new(&owner, compiled, change.providers, change.charge, None)?;
+        let Compiled { code, bound, .. } = &version.compiled;
+        let (first, root) = match (bound.actor, stored) {
+            (None, None) => (Some(start(&owner, &version, Funding::Limit(&owner.budget))?), None),
+            (None, Some(_)) => {
+                let why = format!(
+                    "cannot load {}: a snapshot is of an actor, and this has functions",
+                    version.compiled.name()
+                );
+                return Err(ModuleLoadError::ModeMismatch(why));
+            }
+            (Some(kind), None) => {
+                let program = Program { version: version.clone(), kind };
+                // `None` for each field.
+                let bytes = vec![0; program.kind().map_or(0, |kind| 4 * kind.layout.fields().len())];
+                let root = Actor::spawn(&owner, program, Parcel { bytes, ..Parcel::default() }, true);
+                (None, Some(root.map_err(|stop| faults_on_start(&version, &stop))?))
+            }
+            (Some(_), Some(bytes)) => {
+                let first = start(&owner, &version, Funding::Reserve(&mut None))?;
+                (None, Some(stored::restore(&owner, &version, first, bytes).inspect_err(|_| owner.tree.close())?))
+            }
+        };
+        let methods = bound.interface.methods.iter().filter(|_| root.is_some());
         let inner = Arc::new(Inner {
             wanted,
             generation: version.generation.into(),
-            is_single: (!version.compiled.code.is_hanki).into(),
-            is_quick: version.compiled.code.is_pure.into(),
+            mode: (Mode::of(code) as u8).into(),
+            is_quick: code.is_self_contained.into(),
+            messages: methods.map(|method| !code.is_hanki || method.signature.name.ends_with('!')).collect(),
             current: Mutex::new(Some(version)),
+            root,
             turn: turn::Turn::default(),
             slots: slots::Slots::new(first),
             counted: Mutex::new(Some(counted)),
             owner,
         });
         inner.owner.budget.idle.get_or_init(|| Arc::downgrade(&inner) as Weak<dyn Idle>);
-        Ok(Module(inner))
+        let module = Module(inner);
+        module.0.owner.terms.loader.iter().for_each(|(loader, _)| loader.add_dependent(&module));
+        module.announce();
+        Ok(module)
     }
 
-    /// Switches to code that is compiled and matched. `providers` come before those that it had.
-    pub(crate) fn replace(
+    /// Calls a method of its interface, as a message if it is one.
+    #[inline]
+    pub(crate) fn enter_method<R>(
         &self,
-        compiled: Compiled,
-        providers: Vec<Provider>,
-        charge: Option<Hold>,
-    ) -> Result<(), ModuleLoadError> {
-        let Inner { owner, current, generation, is_single, is_quick, .. } = &*self.0;
-        let mut all = self.version().ok_or_else(unloaded)?.providers.clone();
-        all.retain(|old| providers.iter().all(|new| new.name() != old.name()));
-        all.extend(providers);
-        let version = Version::new(owner, compiled, all, charge)?;
-        // The trial has a budget of its own, since the old code may have all but filled the module's.
-        drop(start(owner, &version, &owner.terms.host.0.budget.child(&owner.terms.limits))?);
-        let mut current = lock(current);
-        let old = std::mem::replace(current.as_mut().ok_or_else(unloaded)?, version.clone());
-        is_single.store(!version.compiled.code.is_hanki, Relaxed);
-        is_quick.store(version.compiled.code.is_pure, Relaxed);
-        generation.store(version.generation, Release);
-        drop((current, old));
-        self.0.shed();
-        Ok(())
+        method: usize,
+        call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>,
+    ) -> Result<R, Stop> {
+        match self.actor_for(method) {
+            Some(root) => root.call(call),
+            None => self.enter(call),
+        }
     }
 
-    /// Makes one call, on an instance that nothing else is using. Every way into a module comes through here.
+    /// Makes one call, on an instance that nothing else is using. Every call of a function comes through here.
     #[inline]
     pub(crate) fn enter<R>(&self, call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>) -> Result<R, Stop> {
         let inner = &*self.0;
@@ -185,8 +230,10 @@ impl Module {
         let frame = Frame::new(&inner.owner.cancellations, inner.owner.terms.limits.timeout);
         let outcome = stack::with_room(|| {
             frame.admit()?;
+            let mode = inner.mode.load(Relaxed);
+            let _joined = if mode == Mode::Spawning as u8 { Some(Tree::join(&inner.owner)?) } else { None };
             frame.run(|| {
-                let turn = if inner.is_single.load(Relaxed) { Some(inner.turn.wait()?) } else { None };
+                let turn = if mode == Mode::Single as u8 { Some(inner.turn.wait()?) } else { None };
                 let mut slot = inner.slots.claim(turn.is_some());
                 let held = slot.instance();
                 let instance = match held {
@@ -202,7 +249,7 @@ impl Module {
             })
         });
         if let Err(stop) = &outcome {
-            self.note_failure(stop);
+            inner.owner.note_failure(stop);
         }
         outcome
     }
@@ -223,14 +270,14 @@ impl Module {
     fn refill<'a>(&self, slot: &'a mut Option<Box<Instance>>) -> Result<&'a mut Box<Instance>, Stop> {
         *slot = None;
         let version = self.version().ok_or(Stop::Released)?;
-        Ok(slot.insert(Instance::new(&self.0.owner, &version, &self.0.owner.budget)?))
+        let (owner, timeout) = (&self.0.owner, self.0.owner.terms.limits.timeout);
+        Ok(slot
+            .insert(owner.backoff.attempt(timeout, || Instance::new(owner, &version, Funding::Limit(&owner.budget)))?))
     }
 
-    #[cold]
-    fn note_failure(&self, stop: &Stop) {
-        if let Stop::Fault(report) = stop {
-            self.0.owner.faults.fetch_add(1, Relaxed);
-            tracing::debug!("fault: {report}");
+    fn announce(&self) {
+        if let (Some(on_load), None) = (&self.0.owner.terms.on_load, &self.0.owner.terms.arguments) {
+            on_load(self);
         }
     }
 
@@ -247,9 +294,53 @@ impl fmt::Debug for Module {
     }
 }
 
+/// The same plugin, not merely the same code.
+impl PartialEq for Module {
+    fn eq(&self, other: &Module) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Module {}
+
+impl WeakModule {
+    /// `None` once it is dropped or unloaded.
+    pub fn upgrade(&self) -> Option<Module> {
+        self.0.upgrade().map(Module).filter(|module| module.0.generation.load(Acquire) != 0)
+    }
+
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl Mode {
+    fn of(code: &Code) -> Mode {
+        let may_spawn =
+            || code.functions.iter().any(|function| function.actor.is_none() && function.signature.effects.io);
+        match code.is_hanki {
+            false => Mode::Single,
+            true if !code.actors.is_empty() && may_spawn() => Mode::Spawning,
+            true => Mode::Parallel,
+        }
+    }
+}
+
+impl Inner {
+    fn is_single(&self) -> bool {
+        self.mode.load(Relaxed) == Mode::Single as u8
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.owner.tree.close();
+    }
+}
+
 impl Idle for Inner {
     fn shed(&self) {
-        let kept = self.is_single.load(Relaxed).then(|| self.generation.load(Acquire));
+        let kept = self.is_single().then(|| self.generation.load(Acquire));
         self.slots.clear_idle(|instance| Some(instance.generation) != kept);
     }
 }
@@ -259,7 +350,8 @@ impl Version {
         owner: &Owner,
         compiled: Compiled,
         providers: Vec<Provider>,
-        charge: Option<Hold>,
+        charge: Option<Arc<Hold>>,
+        granted: Option<Arc<Authority>>,
     ) -> Result<Arc<Version>, ModuleLoadError> {
         /// 0 is no version's.
         static NEXT: AtomicU64 = AtomicU64::new(1);
@@ -276,16 +368,21 @@ impl Version {
             loader,
             providers,
             generation: NEXT.fetch_add(1, Relaxed),
-            _charge: charge,
+            charge,
+            granted,
         }))
     }
 }
 
 /// Makes an instance outside any call, under the module's own time limit.
-fn start(owner: &Arc<Owner>, version: &Arc<Version>, budget: &Arc<Budget>) -> Result<Box<Instance>, ModuleLoadError> {
+fn start(owner: &Arc<Owner>, version: &Arc<Version>, funding: Funding) -> Result<Box<Instance>, ModuleLoadError> {
     let frame = Frame::new(&owner.cancellations, owner.terms.limits.timeout);
-    let started = stack::with_room(|| frame.run(|| Instance::new(owner, version, budget)));
-    started.map_err(|stop| ModuleLoadError::cannot_load(version.compiled.name(), format!("it faults on start: {stop}")))
+    let started = stack::with_room(|| frame.run(|| Instance::new(owner, version, funding)));
+    started.map_err(|stop| faults_on_start(version, &stop))
+}
+
+fn faults_on_start(version: &Version, stop: &Stop) -> ModuleLoadError {
+    ModuleLoadError::cannot_load(version.compiled.name(), format!("it faults on start: {stop}"))
 }
 
 pub(crate) fn unloaded() -> ModuleLoadError {

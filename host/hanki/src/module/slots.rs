@@ -37,8 +37,8 @@ pub(super) enum Claim<'a> {
 }
 
 impl Slots {
-    pub fn new(first: Box<Instance>) -> Slots {
-        let first = Slot { instance: Mutex::new(Some(first)), calls: 0.into() };
+    pub fn new(first: Option<Box<Instance>>) -> Slots {
+        let first = Slot { instance: Mutex::new(first), calls: 0.into() };
         Slots { first, more: OnceLock::new(), calls_without_a_slot: 0.into() }
     }
 

@@ -27,7 +27,7 @@ pub(super) fn explain(mut error: wasmtime::Error, state: &mut State) -> Stop {
     };
     let mut report = match stop {
         Stop::Fault(report) => *report,
-        Stop::Exit(status) if state.owner.terms.arguments.is_none() => FaultReport {
+        Stop::Exit(status) if state.owner.terms.arguments.is_none() || state.record.is_some() => FaultReport {
             fault: Fault::Trap(format!("exit: only a program can exit (status {status})")),
             trace: Vec::new(),
         },

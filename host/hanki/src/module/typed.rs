@@ -8,6 +8,7 @@ use hanki_abi::wire::{self, Reader};
 use hanki_abi::{Fit, Interface};
 
 use super::{Instance, Module, values};
+use crate::code::Wanted;
 use crate::error::Stop;
 use crate::{CallError, Data};
 
@@ -29,7 +30,9 @@ impl Module {
         method: usize,
         write: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Option<R>, CallError<E>> {
-        Ok(with_arguments(write, |arguments| self.enter(|instance| instance.call_reading(method, arguments)))?)
+        Ok(with_arguments(write, |arguments| {
+            self.enter_method(method, |instance| instance.call_reading(method, arguments))
+        })?)
     }
 
     /// Calls a method for another guest. The arguments have to be valid, and the reply is.
@@ -41,7 +44,7 @@ impl Module {
         method: usize,
         arguments: &[u8],
     ) -> Result<Option<Vec<u8>>, Stop> {
-        let answer = self.enter(|instance| {
+        let call = |instance: &mut Instance| {
             let bound = &instance.state().version.compiled.bound;
             if !Arc::ptr_eq(&bound.interface, interface) && bound.interface != *interface {
                 return Ok(Err(Stop::Released));
@@ -54,14 +57,21 @@ impl Module {
                 wire::validate(own, [&target.reply]).map_err(Stop::from)?;
             }
             Ok(Ok(reply))
-        });
-        answer?
+        };
+        // An untyped module's methods may move in a reload.
+        match (&self.0.root, &self.0.wanted) {
+            (Some(root), Wanted::Functions(_)) if self.version().is_some_and(|now| now.compiled.is_message(method)) => {
+                root.call(call)
+            }
+            (_, Wanted::Functions(_)) => self.enter(call),
+            _ => self.enter_method(method, call),
+        }?
     }
 }
 
 /// Lends out this thread's buffer, filled by `write`.
 #[inline]
-pub(super) fn with_arguments<R>(write: impl FnOnce(&mut Vec<u8>), call: impl FnOnce(&[u8]) -> R) -> R {
+pub(crate) fn with_arguments<R>(write: impl FnOnce(&mut Vec<u8>), call: impl FnOnce(&[u8]) -> R) -> R {
     let mut arguments = ARGUMENTS.try_with(Cell::take).unwrap_or_default();
     arguments.clear();
     write(&mut arguments);
@@ -94,6 +104,10 @@ impl Instance {
     pub(super) fn call_function(&mut self, function: usize, arguments: &[u8]) -> wasmtime::Result<Cow<'_, [u8]>> {
         let function = &self.state().version.compiled.code.functions[function];
         match (function.entry, function.typed) {
+            // A reload has made a handler of a function, or the reverse, since this call was routed.
+            _ if function.actor != self.state().record.as_ref().and_then(|record| record.kind) => {
+                Err(Stop::from(crate::Fault::Stopped).into())
+            }
             (Some(entry), _) => self.call_entry(entry, arguments).map(Cow::Borrowed),
             (None, typed) => {
                 let function = self

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::terminal;
+use crate::call;
 use crate::error::Stop;
 use crate::owner::Owner;
 use crate::text::{printable, size};
@@ -43,7 +44,7 @@ impl Output {
     pub fn write(&mut self, owner: &Owner, stream: Stream, bytes: &[u8]) -> Result<(), Stop> {
         for (number, piece) in bytes.chunks(PIECE).enumerate() {
             if number > 0 {
-                crate::call::check()?;
+                call::check()?;
             }
             match owner.terms.console {
                 Console::Withheld => {}
@@ -91,9 +92,17 @@ impl Output {
     }
 
     fn capture(&mut self, owner: &Owner, stream: Stream, bytes: &[u8]) {
-        let kept = &bytes[..(owner.terms.limits.console - self.captured).min(bytes.len() as u64) as usize];
-        self.captured += kept.len() as u64;
-        self.has_dropped |= kept.len() < bytes.len();
+        let (mut room, mut is_first_loss) = (bytes.len() as u64, true);
+        // The limit is a total over a call and all the calls inside it, whichever instances they go to.
+        for (depth, above) in owner.lineage().enumerate() {
+            let counted = call::count_printed(&above.cancellations, bytes.len() as u64);
+            let Some(before) = counted.or((depth == 0).then_some(self.captured)) else { continue };
+            room = room.min(above.terms.limits.console.saturating_sub(before));
+            is_first_loss &= before <= above.terms.limits.console;
+        }
+        let kept = &bytes[..room as usize];
+        self.captured += bytes.len() as u64;
+        self.has_dropped |= is_first_loss && kept.len() < bytes.len();
         let line = &mut self.unfinished[stream as usize];
         for part in kept.split_inclusive(|&byte| byte == b'\n') {
             line.extend_from_slice(part);

@@ -19,7 +19,7 @@ use url::{Host, Position, Url};
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 use wasmtime_wasi_http::io::TokioIo;
 
-use super::net::{Connection, NetFailure, dial, host_of};
+use super::net::{NetFailure, dial, host_of};
 use super::wit::net as wit;
 use crate::module::Buffer;
 use crate::owner::Owner;
@@ -55,8 +55,7 @@ where
     if request.method() == Method::CONNECT {
         return Err(NetFailure::Denied("CONNECT would open a tunnel to a host that was not checked".into()));
     }
-    let Connection { stream, counted } =
-        dial(owner, &host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 })).await?;
+    let stream = dial(owner, &host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 })).await?;
     let transport: Box<dyn Transport> = if is_secure {
         let name = match &host {
             Host::Domain(name) => ServerName::try_from(name.clone()).map_err(failed)?,
@@ -80,7 +79,6 @@ where
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(transport)).await.map_err(failed)?;
     let mut driver: Driver = Box::pin(async move {
-        let _counted = counted;
         // Its errors reach the response or its body too.
         let _ = connection.await;
     });

@@ -9,14 +9,14 @@ use crate::code::{self, Wanted, directory_of};
 use crate::error::Stop;
 use crate::grants::{Access, FileError, Files, Follow};
 use crate::module::State;
-use crate::origin::{Input, describe, read_code};
+use crate::origin::{Input, SourceFile, describe, read_code};
 use crate::owner::Owner;
 use crate::text::{excerpt, quoted};
 use crate::{Compiled, ModuleLoadError, call};
 
-/// All that one version of a module may load from.
+/// Where one version of a module may load from, besides its read grants.
 pub(crate) struct Loader {
-    pub files: Files,
+    roots: Files,
 }
 
 impl Loader {
@@ -27,9 +27,28 @@ impl Loader {
         let roots: Vec<PathBuf> = own.map(Path::to_owned).into_iter().chain(terms.lib_paths.iter().cloned()).collect();
         let mut files = Files::everything().narrowed(&roots, &[], &terms.host)?;
         files.extend(&loading.roots);
-        files.extend(&owner.authority().files);
-        Ok(Some(Loader { files }))
+        Ok(Some(Loader { roots: files }))
     }
+
+    /// All that it may load from just now.
+    pub fn files(&self, owner: &Owner) -> Files {
+        let mut files = self.roots.clone();
+        files.extend(&owner.authority().files);
+        files
+    }
+}
+
+/// Reads a module's own file as whoever loaded it did.
+pub(crate) fn read_again(name: &str, file: &SourceFile) -> Result<Input, String> {
+    let input = match &file.within {
+        Some(files) => find(files, &file.path.to_string_lossy(), [PathBuf::new()].into_iter())?,
+        None => {
+            let bytes = std::fs::File::open(&file.path).and_then(read_code).map_err(|error| describe(&error))?;
+            let (path, directory) = (Some(file.path.clone()), file.path.parent().map(Path::to_owned));
+            Input { name: String::new(), bytes, path, directory, within: None }
+        }
+    };
+    Ok(Input { name: name.into(), ..input })
 }
 
 /// Compiles the file that `path` names in the source file `origin`. The code is charged to the guest that asked.
@@ -53,7 +72,7 @@ pub(super) fn compile(
             version.loader.as_ref().ok_or_else(|| refused(&path, &"the host has not let this plugin load others"))?;
         let beside = directory_of(&origin, version.compiled.directory.as_deref(), &terms.lib_paths);
         let places = beside.into_iter().chain([PathBuf::new()]).chain(terms.lib_paths.iter().cloned());
-        let input = find(&loader.files, &path, places).map_err(|why| refused(&path, &why))?;
+        let input = find(&loader.files(&owner), &path, places).map_err(|why| refused(&path, &why))?;
         let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted)?;
         let charge = owner.budget.hold(Resource::Memory, compiled.code.size).map_err(|why| refused(&path, &why))?;
         Ok((compiled, charge))
@@ -81,6 +100,7 @@ fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Res
                 return Ok(Input {
                     name,
                     bytes,
+                    path: Some(candidate),
                     directory: place.path.parent().map(Path::to_owned),
                     within: Some(files.clone()),
                 });

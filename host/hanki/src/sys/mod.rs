@@ -1,15 +1,17 @@
 //! The imports of `wit/`: the seam between a guest and everything else.
 
+mod actors;
 mod console;
 pub(crate) mod disk;
 mod files;
+mod fingerprint;
 pub(crate) mod http;
 mod loader;
 mod modules;
 pub(crate) mod net;
+pub(crate) mod socket;
 mod terminal;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,21 +20,23 @@ use wasmtime::StoreContextMut;
 use wasmtime::component::{ComponentNamedList, Lift, Linker, LinkerInstance, Lower, WasmStr};
 
 pub(crate) use console::{Console, Output, Stream};
-pub(crate) use loader::Loader;
+use fingerprint::Arguments;
+pub(crate) use loader::{Loader, read_again};
+pub(crate) use modules::Loaded;
 
 use crate::call::{self, block_on};
 use crate::error::Stop;
-use crate::module::{Provider, State};
-use crate::{Module, text};
+use crate::module::State;
+use crate::{Data, text};
 
 /// The types of `wit/`. Functions are linked by hand, so that each goes through [`import`] and can borrow its arguments.
 #[allow(dead_code)]
 mod wit {
     pub mod sys {
-        wasmtime::component::bindgen!({ path: "../../wit/sys.wit", world: "sys" });
+        wasmtime::component::bindgen!({ path: "../../wit/sys.wit", world: "sys", additional_derives: [hanki_macros::Data] });
     }
     pub mod plugin {
-        wasmtime::component::bindgen!({ path: "../../wit/plugin.wit", world: "plugin" });
+        wasmtime::component::bindgen!({ path: "../../wit/plugin.wit", world: "plugin", additional_derives: [hanki_macros::Data] });
     }
     pub use plugin::hanki::plugin::modules;
     pub use sys::hanki::sys::{fs, net};
@@ -40,76 +44,72 @@ mod wit {
 
 type Context<'a> = StoreContextMut<'a, State>;
 
-/// What a guest refers to by number. A number is never used twice, so a stale one finds nothing.
-#[derive(Default)]
-pub(crate) struct Handles {
-    last: u32,
-    modules: HashMap<u32, modules::Loaded>,
-    connections: HashMap<u32, net::Connection>,
-    /// What `module.share!` has offered to modules loaded later.
-    shared: Vec<Provider>,
-}
-
-impl Handles {
-    fn next(&mut self) -> Result<u32, Stop> {
-        self.last = self.last.checked_add(1).ok_or(crate::Fault::Overloaded)?;
-        Ok(self.last)
-    }
-
-    fn module(&self, handle: u32) -> Option<&Module> {
-        self.modules.get(&handle).map(|loaded| &loaded.module)
-    }
-}
-
-/// Modules that were shared with each other would otherwise keep each other loaded.
-impl Drop for Handles {
-    fn drop(&mut self) {
-        self.modules.values().for_each(|loaded| loaded.module.unload());
-    }
-}
-
-/// Every import is answered through here. `may_wait` says that what was printed should be seen first.
+/// Every import that tells a guest anything, or has an effect, is answered through here. An actor's journal keeps the
+/// answer, and gives it again in a replay. `name` stands for the import, and `may_wait` says that what was printed should
+/// be seen first.
 #[inline]
-pub(crate) fn import<R>(
+pub(crate) fn import<P: Arguments, R: Data>(
     store: &mut Context,
+    name: u64,
     may_wait: bool,
-    answer: impl FnOnce(&mut Context) -> Result<R, Stop>,
+    arguments: P,
+    answer: impl FnOnce(&mut Context, P) -> Result<R, Stop>,
 ) -> Result<R, Stop> {
     call::deadline();
+    let State { record, upkeep, version, .. } = store.data();
+    let is_journaled = (record.is_some() || upkeep.is_some()) && version.compiled.code.is_hanki;
+    let fingerprint = is_journaled.then(|| fingerprint::of(name, &arguments, store));
+    if let (Some(fingerprint), Some(upkeep)) = (fingerprint, &mut store.data_mut().upkeep) {
+        return upkeep.answer(fingerprint);
+    }
     if may_wait {
         store.data().flush_console()?;
     }
-    answer(store)
+    let answer = answer(store, arguments)?;
+    if let (Some(fingerprint), Some(record)) = (fingerprint, &mut store.data_mut().record) {
+        record.journal.add_import(fingerprint, &answer);
+    }
+    Ok(answer)
 }
 
 /// One interface that is being linked.
-struct Imports<'a>(LinkerInstance<'a, State>);
+struct Imports<'a>(LinkerInstance<'a, State>, &'a str);
+
+/// What an import takes, and what it gives, which is `()` or a tuple of one.
+trait Params: ComponentNamedList + Lift + 'static {}
+trait Results: ComponentNamedList + Lower + 'static {}
+
+impl<T: ComponentNamedList + Lift + 'static> Params for T {}
+impl<T: ComponentNamedList + Lower + 'static> Results for T {}
 
 impl Imports<'_> {
-    /// Defines a function that may wait. `R` is `()` or a tuple of one.
-    fn slow<P, R>(
+    /// Defines a function that may wait.
+    fn slow<P: Params + Arguments, R: Results + Data>(
         &mut self,
         name: &str,
         answer: impl Fn(&mut Context, P) -> Result<R, Stop> + Send + Sync + 'static,
-    ) -> wasmtime::Result<()>
-    where
-        P: ComponentNamedList + Lift + 'static,
-        R: ComponentNamedList + Lower + 'static,
-    {
-        self.0.func_wrap(name, move |mut store, params| Ok(import(&mut store, true, |store| answer(store, params))?))
+    ) -> wasmtime::Result<()> {
+        let number = fingerprint::of_name(self.1, name);
+        self.unrecorded(name, move |store, params| import(store, number, true, params, &answer))
     }
 
     /// Defines a function that answers at once.
-    fn quick<P, R>(
+    fn quick<P: Params + Arguments, R: Results + Data>(
         &mut self,
         name: &str,
         answer: impl Fn(&mut Context, P) -> Result<R, Stop> + Send + Sync + 'static,
-    ) -> wasmtime::Result<()>
-    where
-        P: ComponentNamedList + Lift + 'static,
-        R: ComponentNamedList + Lower + 'static,
-    {
-        self.0.func_wrap(name, move |mut store, params| Ok(import(&mut store, false, |store| answer(store, params))?))
+    ) -> wasmtime::Result<()> {
+        let number = fingerprint::of_name(self.1, name);
+        self.unrecorded(name, move |store, params| import(store, number, false, params, &answer))
+    }
+
+    /// Defines a function that works just the same in a replay.
+    fn unrecorded<P: Params, R: Results>(
+        &mut self,
+        name: &str,
+        answer: impl Fn(&mut Context, P) -> Result<R, Stop> + Send + Sync + 'static,
+    ) -> wasmtime::Result<()> {
+        self.0.func_wrap(name, move |mut store, params| Ok(answer(&mut store, params)?))
     }
 }
 
@@ -125,9 +125,12 @@ pub(crate) fn link(linker: &mut Linker<State>, import: &str) -> wasmtime::Result
         "hanki:sys/net" => net::link,
         "hanki:plugin/faults" => link_faults,
         "hanki:plugin/modules" => modules::link,
+        "hanki:plugin/actors" => actors::link,
+        "hanki:plugin/handles" => actors::link_handles,
+        "hanki:plugin/state" => actors::link_state,
         _ => return Ok(()),
     };
-    define(&mut Imports(linker.instance(&format!("{interface}@{}", hanki_abi::wit::VERSION))?))
+    define(&mut Imports(linker.instance(&format!("{interface}@{}", hanki_abi::wit::VERSION))?, interface))
 }
 
 fn link_io(imports: &mut Imports) -> wasmtime::Result<()> {
@@ -177,13 +180,13 @@ fn link_random(imports: &mut Imports) -> wasmtime::Result<()> {
 }
 
 fn link_faults(imports: &mut Imports) -> wasmtime::Result<()> {
-    imports.quick("note", |store, (message,): (WasmStr,)| {
+    imports.unrecorded("note", |store, (message,): (WasmStr,)| {
         let message = message.to_str(&*store).map_err(|error| Stop::trap(error.to_string()))?;
         let kept = message[..message.floor_char_boundary(text::LONGEST_CAUSE + 4)].to_owned();
         store.data_mut().scratch().note = Some(kept);
         Ok(())
     })?;
-    imports.quick("raise", |store, ()| {
+    imports.unrecorded("raise", |store, ()| {
         let met = store.data_mut().scratch().met.take();
         Err::<(), _>(met.map_or_else(
             || Stop::trap("a fault was raised that was never met"),

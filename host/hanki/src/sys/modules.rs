@@ -1,6 +1,6 @@
 //! `hanki:plugin/modules`: a guest loading and calling other modules.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hanki_abi::{Effects, Interface, wire};
@@ -8,23 +8,38 @@ use wasmtime::component::WasmList;
 
 use super::wit::modules as wit;
 use super::{Console, Context, Imports, loader};
+use crate::actors::Thing;
 use crate::budget::{Hold, Resource};
 use crate::code::Wanted;
 use crate::error::Stop;
-use crate::grants::{Authority, Requested};
 use crate::interface::Contract;
-use crate::module::{Provider, State, call_extern, unloaded};
-use crate::owner::{Loading, Terms};
-use crate::{Fault, Limits, Module, ModuleLoadError, call};
+use crate::module::{Change, Provider, State, call_extern, unloaded};
+use crate::owner::{Handed, Loading, Terms};
+use crate::{Fault, Grants, Limits, Module, ModuleLoadError, call};
 
 const LARGEST_INTERFACE: usize = 4 << 20;
 
 /// A module that a guest loaded.
-pub(super) struct Loaded {
-    pub module: Module,
+pub(crate) struct Loaded {
+    module: Module,
     interface: Arc<Interface>,
+    /// What was shared when it was loaded, which it may call for as long as it lives.
+    _shared: Vec<Arc<Loaded>>,
     /// What the host keeps for it besides its code.
     _charge: Hold,
+}
+
+impl Loaded {
+    pub fn has_mail(&self) -> bool {
+        self.module.mail() > 0
+    }
+}
+
+/// Modules that were shared with each other would otherwise keep each other loaded.
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.module.unload();
+    }
 }
 
 type Reply = (Result<Vec<u8>, wit::NoReply>,);
@@ -41,22 +56,22 @@ pub(super) fn link(imports: &mut Imports) -> wasmtime::Result<()> {
         Ok((reloaded.map_err(wit::ModuleLoadError::from),))
     })?;
     imports.quick("unload", |store, (handle,): (u32,)| {
-        store.data_mut().scratch().handles.modules.remove(&handle).inspect(|loaded| loaded.module.unload());
+        if let Thing::Module(loaded) = store.data().thing(handle) {
+            loaded.module.unload();
+            store.data_mut().handles().remove(handle);
+        }
         Ok(())
     })?;
     imports.quick("share", |store, (handle,): (u32,)| {
-        let handles = &mut store.data_mut().scratch().handles;
-        if let Some(provider) = handles.module(handle).cloned().map(Provider::Module) {
-            handles.shared.retain(|old| old.name() != provider.name() && old.is_alive());
-            handles.shared.push(provider);
+        if let Thing::Module(loaded) = store.data().thing(handle) {
+            let shared = store.data_mut().handles().shared();
+            shared.retain(|old| !Arc::ptr_eq(old, &loaded) && old.module.version().is_some());
+            shared.push(loaded);
         }
         Ok(())
     })?;
     imports.slow("call", |store, (handle, method, arguments): (u32, u32, WasmList<u8>)| {
-        let Some(loaded) = store.data().scratch.as_ref().and_then(|scratch| scratch.handles.modules.get(&handle))
-        else {
-            return Ok((Err(wit::NoReply::Released),));
-        };
+        let Thing::Module(loaded) = store.data().thing(handle) else { return Ok((Err(wit::NoReply::Released),)) };
         let called = loaded
             .interface
             .methods
@@ -77,14 +92,17 @@ fn reply(store: &mut Context, outcome: Result<Option<Vec<u8>>, Stop>) -> Result<
     Ok((match outcome {
         Ok(reply) => reply.ok_or(wit::NoReply::LeftOut),
         Err(Stop::Released) => Err(wit::NoReply::Released),
-        Err(stop) => {
-            // The caller's own deadline is not its to catch.
-            call::check()?;
-            let report = stop.into_report();
-            store.data_mut().scratch().met = Some(report.clone());
-            Err(wit::NoReply::Faulted(Fault::from(report).into()))
-        }
+        Err(stop) => Err(wit::NoReply::Faulted(met(store, stop)?)),
     },))
+}
+
+/// A fault in another instance, for the guest to catch or pass on.
+pub(super) fn met(store: &mut Context, stop: Stop) -> Result<wit::Fault, Stop> {
+    // The caller's own deadline is not its to catch.
+    call::check()?;
+    let report = stop.into_report();
+    store.data_mut().scratch().met = Some(report.clone());
+    Ok(Fault::from(report).into())
 }
 
 fn load(
@@ -117,21 +135,29 @@ fn load(
     };
     let wanted = Wanted::Contract(Contract::dynamic(interface.clone()));
     let compiled = loader::compile(state, path, origin, &wanted)?;
-    let handles = &mut state.scratch().handles;
-    let handle = handles.next()?;
-    let module =
-        compiled.and_then(|(compiled, code)| Module::new(terms, wanted, compiled, handles.shared.clone(), Some(code)));
-    Ok(module.map(|module| {
-        handles.modules.insert(handle, Loaded { module, interface, _charge: charge });
-        handle
-    }))
+    let module = compiled.and_then(|(compiled, code)| Module::new(terms, wanted, compiled, offered(state, code), None));
+    let _shared = state.handles().shared().clone();
+    match module {
+        Ok(module) => {
+            state.add(Thing::Module(Arc::new(Loaded { module, interface, _shared, _charge: charge }))).map(Ok)
+        }
+        Err(error) => Ok(Err(error)),
+    }
 }
 
 fn reload(state: &mut State, handle: u32, path: &str, origin: &str) -> Result<Result<(), ModuleLoadError>, Stop> {
-    let Some(module) = state.scratch().handles.module(handle).cloned() else { return Ok(Err(unloaded())) };
-    let compiled = loader::compile(state, path, origin, module.wanted())?;
-    let shared = state.scratch().handles.shared.clone();
-    Ok(compiled.and_then(|(compiled, code)| module.replace(compiled, shared, Some(code))))
+    let Thing::Module(loaded) = state.thing(handle) else { return Ok(Err(unloaded())) };
+    if loaded.module.version().is_none() {
+        return Ok(Err(unloaded()));
+    }
+    let compiled = loader::compile(state, path, origin, loaded.module.wanted())?;
+    Ok(compiled.and_then(|(compiled, code)| loaded.module.replace(compiled, offered(state, code)).map(drop)))
+}
+
+/// What this guest has shared, and its charge for some code.
+fn offered(state: &mut State, code: Hold) -> Change {
+    let providers = state.handles().shared().iter().map(|shared| Provider::Module(shared.module.clone()));
+    Change { providers: providers.filter(Provider::is_alive).collect(), charge: Some(Arc::new(code)), granted: None }
 }
 
 /// What a module that this guest loads is handed. Its budget and its deadlines come out of the guest's own, so nothing
@@ -139,8 +165,8 @@ fn reload(state: &mut State, handle: u32, path: &str, origin: &str) -> Result<Re
 fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> Result<Terms, String> {
     let (owner, own) = (&state.owner, &state.owner.terms);
     let mut limits = Limits::MODULE;
-    let (granted, has_console): (Authority, bool) = match options {
-        None => (own.granted.for_effects(effects), true),
+    let (granted, handed, has_console) = match options {
+        None => (owner.granted().for_effects(effects), Handed::ForEffects(effects), true),
         Some(wit::LoadOptions { hackable: true, .. }) => return Err("this host has no hackable mode".into()),
         Some(wit::LoadOptions { read, write, net, env, timeout_ms, memory_mb, console, hackable: false }) => {
             let positive = |name, number: i64| {
@@ -149,12 +175,8 @@ fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> 
             limits.timeout = Some(Duration::from_millis(positive("timeout_ms", timeout_ms)?));
             limits.memory = positive("memory_mb", memory_mb)?.saturating_mul(1 << 20).min(u64::MAX - 1);
             let paths = |paths: Vec<String>| paths.into_iter().map(Into::into).collect();
-            (
-                owner
-                    .authority()
-                    .narrowed(&Requested { read: paths(read), write: paths(write), net, env }, &own.host)?,
-                console,
-            )
+            let listed = Grants { read: paths(read), write: paths(write), net, env };
+            (owner.authority().narrowed(&listed, &own.host)?, Handed::Listed(listed), console)
         }
     };
     limits.memory = limits.memory.min(own.limits.memory);
@@ -164,13 +186,14 @@ fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> 
         host: own.host.clone(),
         limits,
         above: owner.budget.clone(),
-        granted,
+        granted: Mutex::new(Arc::new(granted)),
+        loader: Some((owner.clone(), handed)),
+        on_load: own.on_load.clone(),
         is_trusted: false,
         console: if has_console { own.console.clone() } else { Console::Withheld },
         arguments: None,
         lib_paths: own.lib_paths.clone(),
-        loading: loading
-            .map(|(loading, loader)| Loading { roots: loading.roots.clone(), within: loader.files.clone() }),
+        loading: loading.map(|(loading, loader)| Loading { roots: loading.roots.clone(), within: loader.files(owner) }),
     })
 }
 

@@ -2,14 +2,15 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use url::Host;
 
+use super::socket::{Connection, Socket};
 use super::wit::net::NetError;
 use super::{Context, Imports, http};
-use crate::budget::{Exhausted, Hold, Resource};
+use crate::actors::Thing;
+use crate::budget::{Exhausted, Resource, lock};
 use crate::call::block_on;
 use crate::error::Stop;
 use crate::grants::parse_host;
@@ -20,9 +21,14 @@ use crate::text::excerpt;
 /// The most that one read gives.
 const LARGEST_READ: i64 = 256 << 10;
 
-pub(crate) struct Connection {
-    pub stream: TcpStream,
-    pub counted: Hold,
+/// A Hanki `Conn`. Closing it closes every copy, whichever actor has that.
+pub(crate) struct Conn(Mutex<Option<Socket>>);
+
+impl Conn {
+    pub fn close(&self) {
+        // The last copy closes it by going. Any other is in the middle of a read or a write.
+        lock(&self.0).take().filter(|socket| Arc::strong_count(&socket.0) > 1).inspect(|socket| socket.0.cut());
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +51,7 @@ pub(crate) enum NetFailure {
 }
 
 /// Connects to a granted host, at an address that was checked.
-pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Connection, NetFailure> {
+pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Socket, NetFailure> {
     let hosts = &owner.authority().hosts;
     if !hosts.allows(host, port) {
         return Err(NetFailure::Denied(format!(
@@ -65,7 +71,10 @@ pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Connec
         match owner.terms.host.0.settings.network.connect(address).await {
             Ok(stream) => {
                 let _ = stream.set_nodelay(true);
-                return Ok(Connection { stream, counted });
+                let target = (host.clone(), address.ip(), port);
+                let connection = Arc::new(Connection { stream, target, is_cut: false.into(), _counted: counted });
+                owner.add_connection(&connection);
+                return Ok(Socket(connection));
             }
             Err(error) => failure = NetFailure::Connect(format!("{host}:{port}"), error),
         }
@@ -109,7 +118,9 @@ pub(super) fn link(imports: &mut Imports) -> wasmtime::Result<()> {
         })
     })?;
     imports.quick("close", |store, (handle,): (u32,)| {
-        store.data_mut().scratch().handles.connections.remove(&handle);
+        if let Thing::Conn(connection) = store.data().thing(handle) {
+            connection.close();
+        }
         Ok(())
     })
 }
@@ -117,25 +128,22 @@ pub(super) fn link(imports: &mut Imports) -> wasmtime::Result<()> {
 fn connect(store: &mut Context, host: &str, port: i64) -> Result<u32, NetFailure> {
     let port = u16::try_from(port).map_err(|_| NetFailure::Failed(format!("{port} is not a port")))?;
     let connection = block_on(dial(&store.data().owner, &host_of(host)?, port))??;
-    let handles = &mut store.data_mut().scratch().handles;
-    let handle = handles.next()?;
-    handles.connections.insert(handle, connection);
-    Ok(handle)
+    Ok(store.data_mut().add(Thing::Conn(Arc::new(Conn(Mutex::new(Some(connection))))))?)
 }
 
 fn with_stream<T>(
     store: &mut Context,
     handle: u32,
-    operation: impl AsyncFnOnce(&mut TcpStream) -> io::Result<T>,
+    operation: impl AsyncFnOnce(&Connection) -> io::Result<T>,
 ) -> Result<(Result<T, NetError>,), Stop> {
-    let Some(connection) = store.data_mut().scratch().handles.connections.get_mut(&handle) else {
-        return Ok((Err(NetError::Closed),));
-    };
+    let socket =
+        if let Thing::Conn(connection) = store.data().thing(handle) { lock(&connection.0).clone() } else { None };
+    let Some(Socket(connection)) = socket else { return Ok((Err(NetError::Closed),)) };
     let failure = |error: io::Error| match error.kind() {
         io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => NetError::Closed,
         _ => NetError::Failed(describe(&error)),
     };
-    Ok((block_on(operation(&mut connection.stream))?.map_err(failure),))
+    Ok((block_on(operation(&connection))?.map_err(failure),))
 }
 
 fn answer<T>(outcome: Result<T, NetFailure>) -> Result<(Result<T, NetError>,), Stop> {

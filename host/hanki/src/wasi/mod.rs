@@ -14,7 +14,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::budget::lock;
 use crate::error::Stop;
-use crate::module::State;
+use crate::module::{State, Version};
 use crate::owner::Owner;
 use crate::sys::{Output, Stream};
 
@@ -33,14 +33,15 @@ pub(crate) struct Wasi {
 }
 
 impl Wasi {
-    pub fn new(owner: &Arc<Owner>, name: &str) -> Wasi {
+    pub fn new(owner: &Arc<Owner>, version: &Version) -> Wasi {
         let output = Arc::<Mutex<Output>>::default();
         let console = |stream| streams::Console { owner: owner.clone(), output: output.clone(), stream };
         let mut builder = WasiCtx::builder();
         builder.stdout(console(Stream::Out)).stderr(console(Stream::Error));
-        builder.envs(&owner.authority().variables()).max_random_size(LARGEST_RANDOM);
+        let variables = version.granted.clone().unwrap_or_else(|| owner.authority()).variables();
+        builder.envs(&variables).max_random_size(LARGEST_RANDOM);
         if let Some(arguments) = &owner.terms.arguments {
-            builder.arg(name).args(arguments).inherit_stdin();
+            builder.arg(version.compiled.name()).args(arguments).inherit_stdin();
         }
         let sockets = sockets::Sockets::new(owner, &mut builder);
         let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());

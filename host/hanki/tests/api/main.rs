@@ -1,5 +1,6 @@
 //! The library as an application uses it. `docs/security.md` says which promise each test of the sandbox holds.
 
+mod actors;
 mod calls;
 mod components;
 mod externs;

@@ -1,0 +1,93 @@
+//! Snapshots as stored bytes.
+
+use hanki::{Module, ModuleLoadError, SnapshotError, json};
+use ring::digest::{SHA256, digest};
+
+use super::{COUNTER, Counter, ask, start};
+use crate::{host, load, source};
+
+const LIBRARY: &str = include_str!("library.hk");
+const SHOWN: &str =
+    r#""-7 true 1.5 é [1, 2] [Some(\"é\"), None] 2 3 Node(Node(Leaf, 1, Leaf), 2, Node(Leaf, 1, Leaf)) 41 42""#;
+
+fn restored(bytes: &[u8], text: &str) -> Result<Module, ModuleLoadError> {
+    host().plugin().memory(4 << 20).restore(bytes).load(source(text))
+}
+
+fn filled() -> Vec<u8> {
+    let (library, _) = start(host().plugin(), LIBRARY);
+    assert_eq!(ask(&library, "fill", json!([])), "null");
+    library.drain().unwrap();
+    library.snapshot().unwrap()
+}
+
+fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    let end = bytes.len() - 32;
+    let checksum = digest(&SHA256, &bytes[..end]);
+    bytes[end..].copy_from_slice(checksum.as_ref());
+    bytes
+}
+
+#[test]
+fn a_tree_is_restored_in_another_host() {
+    let library = restored(&filled(), LIBRARY).unwrap();
+    assert_eq!((ask(&library, "show", json!([])), library.status().actors), (SHOWN.into(), 2));
+}
+
+/// The fixture is what `fill!` of `library.hk` leaves, in format 1. It is never made again.
+#[test]
+fn format_1_still_opens() {
+    assert_eq!(ask(&restored(include_bytes!("library-v1.snapshot"), LIBRARY).unwrap(), "show", json!([])), SHOWN);
+}
+
+#[test]
+fn another_layout_needs_a_hook_and_functions_have_no_state() {
+    let counter: Counter = load(COUNTER);
+    counter.add(5).unwrap();
+    let bytes = counter.snapshot().unwrap();
+    let with = |more: &str| format!("struct Old\n count: int\n end\n{}", COUNTER.replace("on nap!", more));
+    let error = restored(&bytes, &with("state more: int = 0\n on nap!")).unwrap_err();
+    assert!(matches!(&error, ModuleLoadError::StateMigrationRequired(why) if why.contains("more")), "{error}");
+    let hooked = with("state more: int = 0\n migrate(old: Old)\n state.count *= 10\n end\n on nap!");
+    assert_eq!(ask(&restored(&bytes, &hooked).unwrap(), "add", json!([1])), "51");
+    let functions = "pub def one() -> int\n 1\n end";
+    assert!(matches!(restored(&bytes, functions), Err(ModuleLoadError::ModeMismatch(_))));
+    assert_eq!(load::<Module>(functions).snapshot(), Err(SnapshotError::NotAnActor));
+}
+
+#[test]
+fn a_cut_altered_foreign_or_newer_snapshot_is_refused_with_the_reason() {
+    let (good, plugin) = (filled(), host().plugin::<Module>().memory(4 << 20));
+    let compiled = plugin.compile(source(LIBRARY)).unwrap();
+    let why = |bytes: &[u8]| plugin.clone().restore(bytes).load(&compiled).unwrap_err().to_string();
+    let changed = |at: usize, by: u8| [&good[..at], &[good[at] ^ by], &good[at + 1..]].concat();
+    assert!((0..good.len()).all(|length| why(&good[..length]).contains("it is cut short")));
+    assert!((28..good.len()).all(|at| why(&changed(at, 1)).contains("its checksum is wrong")));
+    assert!((0..28).all(|at| why(&changed(at, 1)).contains("the snapshot is refused")));
+    assert!(why(&[&good[..], b"\n"].concat()).contains("altered"));
+    assert!(why(COUNTER.as_bytes()).contains("it is not a Hanki snapshot"));
+    assert!(why(&changed(8, 3)).contains("it is in format 2, from a newer Hanki"));
+}
+
+#[test]
+fn a_snapshot_with_a_true_checksum_and_false_contents_costs_no_more_than_the_limits() {
+    let (good, plugin) = (filled(), host().plugin::<Module>().memory(4 << 20));
+    let (compiled, mut refused) = (plugin.compile(source(LIBRARY)).unwrap(), 0);
+    for (at, byte) in (20..good.len() - 32).flat_map(|at| [(at, 0xff), (at, b'9'), (at, 2)]) {
+        let bytes = sealed([&good[..at], &[byte], &good[at + 1..]].concat());
+        match plugin.clone().restore(bytes).load(&compiled) {
+            Ok(library) => assert!(library.usage().peak_memory <= 4 << 20),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > good.len());
+
+    let text =
+        "pub actor Big\n state all: List<int> = []\n on fill!(n: int)\n state.all = List.range(0, n)\n end\n end";
+    for (count, why) in [(800_000, "out of memory"), (3_000_000, "too large for the memory limit of 4 MiB")] {
+        let (big, _) = start(host().plugin(), text);
+        ask(&big, "fill", json!([count]));
+        let error = restored(&big.snapshot().unwrap(), text).unwrap_err().to_string();
+        assert!(error.contains(why), "{error}");
+    }
+}
