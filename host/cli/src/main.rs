@@ -33,6 +33,9 @@ enum Command {
         /// Give the program only what is granted, and limit its time and memory
         #[arg(long = "sandbox")]
         is_sandboxed: bool,
+        /// Reload each loaded module when its source is saved
+        #[arg(long)]
+        watch: bool,
         #[command(flatten)]
         sandbox: Sandbox,
         #[command(flatten)]
@@ -111,8 +114,8 @@ enum Status {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
-        Command::Run { is_sandboxed, sandbox, shares, file, arguments } => {
-            run::run(is_sandboxed, &sandbox, &shares, &file, arguments)
+        Command::Run { is_sandboxed, watch, sandbox, shares, file, arguments } => {
+            run::run(is_sandboxed, watch, &sandbox, &shares, &file, arguments)
         }
         Command::Call { sandbox, shares, file, name, arguments } => {
             call::call(&sandbox, &shares, &file, &name, &arguments)

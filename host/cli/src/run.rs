@@ -2,23 +2,26 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use hanki::{Builder, Ending};
+use anyhow::{Context, Result};
+use hanki::{Builder, Ending, Watcher};
 
 use crate::options::{Sandbox, Shares, host};
 use crate::{Status, complain};
 
 pub fn run(
     is_sandboxed: bool,
+    watch: bool,
     sandbox: &Sandbox,
     shares: &Shares,
     file: &Path,
     arguments: Vec<String>,
 ) -> Result<Status> {
     let host = host()?;
+    let watcher = watch.then(|| Watcher::new(complain)).transpose().context("cannot watch files")?;
+    let prepared = |builder: Builder<_>| watcher.iter().fold(builder.terminal(), Builder::watch);
     // A shared module is a plugin like any other, and never has the program's authority.
-    let shared = shares.load(sandbox.apply(host.plugin().terminal()))?;
-    let program = shared.iter().fold(host.program().terminal(), Builder::share);
+    let shared = shares.load(sandbox.apply(prepared(host.plugin())))?;
+    let program = shared.iter().fold(prepared(host.program()), Builder::share);
     let program = sandbox.apply(if is_sandboxed { program } else { program.trusted() });
     Ok(match program.run(file, arguments)? {
         // The system keeps only a byte, and would make a success of 256.

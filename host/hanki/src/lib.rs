@@ -52,6 +52,7 @@ mod status;
 mod sys;
 mod text;
 mod wasi;
+mod watch;
 
 pub use builder::Builder;
 pub use call::CancelToken;
@@ -71,6 +72,7 @@ pub use program::{Ending, Tests};
 pub use serde_json::{Value, json};
 pub use status::{Health, Remains, Status};
 pub use text::printable;
+pub use watch::{WatchEvent, Watcher};
 
 /// What a host function returns. An error is a [`Fault`] for the plugin that called.
 pub type HostResult<T> = anyhow::Result<T>;

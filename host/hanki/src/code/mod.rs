@@ -3,6 +3,7 @@
 mod cache;
 mod compile;
 mod disk;
+mod needs;
 mod scan;
 mod shapes;
 mod sources;
@@ -20,6 +21,7 @@ pub(crate) use cache::Cache;
 pub use compile::check;
 pub(crate) use compile::{prepare, prepare_input};
 pub(crate) use disk::default_cache_directory;
+pub(crate) use needs::places_used;
 pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
 

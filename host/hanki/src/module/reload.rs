@@ -67,6 +67,16 @@ impl Module {
         [file.path.clone()].into_iter().chain(used).collect()
     }
 
+    /// Where the source that is now in `file` would look for what it uses.
+    pub(crate) fn files_wanted_by(&self, file: &std::path::Path) -> Vec<PathBuf> {
+        code::places_used(&self.0.owner.terms.host, file, &self.0.owner.terms.lib_paths)
+    }
+
+    /// The same for every clone, for as long as a strong or a weak one is left.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// Switches to code that is compiled and matched. `false` if that would change nothing.
     pub(crate) fn replace(&self, compiled: Compiled, change: Change) -> Result<bool, ModuleLoadError> {
         let Inner { owner, root, .. } = &*self.0;
