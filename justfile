@@ -19,3 +19,7 @@ library-properties cases="20000":
 [positional-arguments]
 differential *args:
     @cargo run --quiet --bin differential -- "$@"
+
+# The long runs of the actor tests: 1,000,000 steps against the model, and 3,000 reloads under load.
+soak:
+    HANKI_SOAK=1 cargo test --workspace --test upgrades -- --nocapture --test-threads 1

@@ -1,5 +1,6 @@
 //! Components from other languages. `.ci/foreign` builds them into the directory that `HANKI_FOREIGN` names.
 
+mod actor;
 #[path = "../api/probe.rs"]
 mod probe;
 #[path = "../api/server.rs"]
