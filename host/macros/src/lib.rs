@@ -23,7 +23,8 @@ use syn::parse_macro_input;
 /// The trait becomes:
 ///
 /// - A handle, `Notes`, which is `Clone + Send + Sync` and derefs to `hanki::Module`. It has each method twice, as
-///   `title` and `title_async`, and both give a `Result` with a `hanki::CallError`.
+///   `title` and `title_async`, and both give a `Result` with a `hanki::CallError`. A `!` method also has a `_send`
+///   form, which gives a `hanki::Pending` answer.
 /// - A trait, `NotesProvider`, for a Rust value that meets a plugin's `extern Notes`. A method declared `async fn` is
 ///   async there.
 ///

@@ -131,17 +131,33 @@ impl Lowerer<'_> {
             self.glue("entry", (&kinds, &kinds), origin, |lowerer, message| lowerer.entry_body(entry, message))
         };
         let functions: Vec<FuncId> = entries.iter().map(&mut function_of).collect();
-        let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes), origin, |lowerer, values| {
+        let dispatch = |lowerer: &mut FunctionLowerer, entry: Operand, message: &[Operand]| {
             let done = lowerer.join_with(&[], kinds.iter().copied());
-            lowerer.cases(values[0][0], functions.len() as u32 + 1, done, |lowerer, entry| {
+            lowerer.cases(entry, functions.len() as u32 + 1, done, |lowerer, entry| {
                 match functions.get(entry as usize) {
-                    Some(function) => Some(lowerer.code.push(Op::Call(*function), &values[1], &kinds)),
+                    Some(function) => Some(lowerer.code.push(Op::Call(*function), message, &kinds)),
                     None => lowerer.trap("no such entry"),
                 }
             })
+        };
+        let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes.clone()), origin, |lowerer, values| {
+            dispatch(lowerer, values[0][0], &values[1])
         });
-        let params = [("entry", Shape::Integer(abi::Integer::U32)), ("arguments", Shape::Bytes)];
+        let [small, word] = [abi::Integer::U32, abi::Integer::U64].map(Shape::Integer);
+        let params = [("entry", small.clone()), ("arguments", Shape::Bytes)];
         self.export_from("hanki:plugin/calls", &signature("call", &params, Shape::Bytes), door);
+        if self.program.actors.is_empty() {
+            return;
+        }
+        let types = [[Ty::U32; 2].to_vec(), vec![Ty::Int(abi::Integer::U64); 4]].concat();
+        let door = self.lifted(&types, Some(bytes), origin, |lowerer, values| {
+            let message = lowerer.library("wire", "short_message", &[], &values[1..].concat());
+            dispatch(lowerer, values[0][0], &message)
+        });
+        let params = ["entry", "length"].map(|name| (name, small.clone())).into_iter();
+        let params =
+            Vec::from_iter(params.chain(["first", "second", "third", "fourth"].map(|name| (name, word.clone()))));
+        self.export_from("hanki:plugin/short-calls", &signature("call", &params, Shape::Bytes), door);
     }
 
     /// The exports that depend on what the code turned out to use.

@@ -117,6 +117,7 @@ pub(crate) struct Code {
     /// `snapshot` and `restore`, in an actor from another language.
     pub snapshots: Option<(ComponentExportIndex, ComponentExportIndex)>,
     pub calls: Option<ComponentExportIndex>,
+    pub short_calls: Option<ComponentExportIndex>,
     pub seed: Option<ComponentExportIndex>,
     pub leaks: Option<ComponentExportIndex>,
     /// `wasi:cli/run`.
@@ -232,6 +233,7 @@ impl Code {
             loads_modules: imports_any("hanki:plugin/modules@"),
             is_self_contained: is_hanki && imports.iter().all(is_inert),
             calls: member("hanki:plugin/calls@1.0.0", "call"),
+            short_calls: member("hanki:plugin/short-calls@1.0.0", "call"),
             seed: member("hanki:plugin/hashing@1.0.0", "seed"),
             leaks: member("hanki:plugin/leaks@1.0.0", "live-blocks"),
             command: member("wasi:cli/run@0.2.0", "run"),

@@ -20,6 +20,7 @@ use crate::sys::Output;
 use crate::wasi::Wasi;
 
 type WireEntry = TypedFunc<(u32, &'static [u8]), (WasmList<u8>,)>;
+type ShortEntry = TypedFunc<(u32, u32, u64, u64, u64, u64), (WasmList<u8>,)>;
 
 pub(crate) struct Instance {
     /// That of its version.
@@ -29,6 +30,7 @@ pub(crate) struct Instance {
     /// Its imports may wait, so it runs on a fiber.
     is_async: bool,
     entry: Option<WireEntry>,
+    short_entry: Option<ShortEntry>,
     leaks: Option<TypedFunc<(), (u32,)>>,
     /// For each method called directly: the Rust types that it was checked against, and its export if they fit.
     pub(super) direct: Vec<Option<(TypeId, Option<Func>)>>,
@@ -97,13 +99,22 @@ impl Instance {
         };
         let component = made.map_err(|error| trap::explain(error, store.data_mut()))?;
         let (generation, is_async) = (version.generation, code.uses_wasi);
-        let mut instance =
-            Box::new(Instance { generation, store, component, is_async, entry: None, leaks: None, direct: Vec::new() });
+        let mut instance = Box::new(Instance {
+            generation,
+            store,
+            component,
+            is_async,
+            entry: None,
+            short_entry: None,
+            leaks: None,
+            direct: Vec::new(),
+        });
         instance.run(|instance| {
             if let Some(seed) = instance.export::<(u64,), ()>(code.seed)? {
                 instance.call(seed, (rand::random(),))?;
             }
             instance.entry = instance.export(code.calls)?;
+            instance.short_entry = instance.export(code.short_calls)?;
             Ok(())
         })?;
         instance.leaks =
@@ -161,7 +172,15 @@ impl Instance {
         if let State { record: Some(record), upkeep: None, .. } = self.store.data_mut() {
             record.journal.add(entry, arguments);
         }
-        let (reply,) = self.call(function, (entry, arguments))?;
+        let mut words = [[0; 8]; 4];
+        let (reply,) = match (self.short_entry, words.as_flattened_mut().get_mut(..arguments.len())) {
+            (Some(short), Some(start)) => {
+                start.copy_from_slice(arguments);
+                let [first, second, third, fourth] = words.map(u64::from_le_bytes);
+                self.call(short, (entry, arguments.len() as u32, first, second, third, fourth))?
+            }
+            _ => self.call(function, (entry, arguments))?,
+        };
         Ok(reply.as_le_slice(&self.store))
     }
 
