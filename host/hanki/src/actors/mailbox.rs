@@ -305,10 +305,12 @@ impl Actor {
             }
         }
         let is_plain = queue.mail.is_empty() && queue.chore == Chore::None && !queue.is_stopped && !queue.is_paused;
-        self.mailbox.word.store(holder | if is_plain { 0 } else { SLOW }, Release);
+        // The ticket comes first, or its thread could find that it holds the very turn that it waits for: a deadlock.
+        // Until the word is stored it is `SLOW`, so that thread cannot give the turn back without this lock.
         if let Some(ticket) = called {
             ticket.called.set();
         }
+        self.mailbox.word.store(holder | if is_plain { 0 } else { SLOW }, Release);
         let is_paused = queue.is_paused;
         drop(queue);
         if needs_worker {
