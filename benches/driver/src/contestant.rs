@@ -19,6 +19,7 @@ pub enum Contestant {
     Luau,
     /// Luau without it
     LuauUnlimited,
+    Erlang,
 }
 
 impl Contestant {
@@ -29,6 +30,7 @@ impl Contestant {
             Self::Extism => "Extism",
             Self::Luau => "Luau",
             Self::LuauUnlimited => "Luau, no interrupt",
+            Self::Erlang => "Erlang",
         }
     }
 
@@ -38,6 +40,7 @@ impl Contestant {
             Self::Floor => "target/release/contestant-floor",
             Self::Extism => "target/extism/release/contestant-extism",
             Self::Luau | Self::LuauUnlimited => "target/release/contestant-luau",
+            Self::Erlang => "contestants/erlang/contestant.escript",
         })
     }
 }
@@ -64,7 +67,16 @@ pub fn build(contestants: &[Contestant]) -> Result<()> {
         let arguments = "--manifest-path programs/Cargo.toml --examples --target wasm32-unknown-unknown";
         cargo_build(peer_cargo(), &format!("--target-dir target/programs {arguments}"))?;
     }
+    if any(&[Erlang]) && !erlang().join("bin/escript").exists() {
+        let mut install = Command::new("micromamba");
+        install.args(["create", "-q", "-y", "-c", "conda-forge", "erlang=29", "-p"]).arg(erlang());
+        ensure!(install.status().context("cannot run micromamba to fetch Erlang")?.success(), "cannot fetch Erlang");
+    }
     Ok(())
+}
+
+fn erlang() -> PathBuf {
+    benches_directory().join("target/erlang")
 }
 
 fn cargo_build(mut cargo: Command, arguments: &str) -> Result<()> {
@@ -90,6 +102,10 @@ pub struct Process {
 impl Process {
     pub fn start(contestant: Contestant, job: &Job, scratch: &Path) -> Result<Process> {
         let mut command = Command::new(contestant.executable());
+        if contestant == Contestant::Erlang {
+            command = Command::new(erlang().join("bin/escript"));
+            command.arg(contestant.executable());
+        }
         command.arg(serde_json::to_string(job)?).arg(scratch).stdin(Stdio::piped()).stdout(Stdio::piped());
         command.args((contestant == Contestant::Luau).then_some("--interrupt"));
         let mut child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
@@ -106,8 +122,17 @@ impl Process {
 
     /// The most memory that has been resident, in bytes.
     pub fn peak_memory(&self) -> Result<f64> {
-        let peak = crate::machine::proc_field(&format!("{}/status", self.child.id()), "VmHWM");
-        Ok(peak.context("peak memory is read from Linux's /proc")?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
+        self.status("VmHWM")
+    }
+
+    /// What is resident now, and its page tables, in bytes.
+    pub fn memory(&self) -> Result<f64> {
+        Ok(self.status("VmRSS")? + self.status("VmPTE")?)
+    }
+
+    fn status(&self, name: &str) -> Result<f64> {
+        let size = crate::machine::proc_field(&format!("{}/status", self.child.id()), name);
+        Ok(size.context("memory is read from Linux's /proc")?.trim_end_matches(" kB").parse::<f64>()? * 1024.0)
     }
 }
 

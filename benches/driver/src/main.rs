@@ -90,7 +90,7 @@ fn outcome(row: &Row, figures: &[Figure]) -> Outcome {
     Outcome {
         name: row.name.clone(),
         about: row.about.clone(),
-        is_memory: row.measure == Measure::PeakMemory,
+        is_memory: matches!(row.measure, Measure::PeakMemory | Measure::MemoryOfEach(_)),
         hanki: figures[0],
         peers: peers.map(|(peer, &figure)| Comparison { label: peer.label, figure, target: peer.target }).collect(),
     }

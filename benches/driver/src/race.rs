@@ -32,6 +32,9 @@ pub fn run(row: &Row, rounds: usize) -> Result<Vec<Figure>> {
         entrants.push(entrant);
     }
     let expected = expected.expect("Hanki enters every row");
+    if row.sampling == Sampling::WarmUpOnly {
+        return entrants.iter().map(|entrant| Ok(Figure::of(vec![entrant.process.peak_memory()?]))).collect();
+    }
     for _ in 0..rounds {
         for entrant in &mut entrants {
             check(entrant.label, &entrant.measure(row).context(entrant.label)?, &expected)?;
@@ -85,6 +88,12 @@ impl Entrant<'_> {
         let sample = self.process.sample(self.times)?;
         self.values.push(match row.measure {
             Measure::PeakMemory => self.process.peak_memory()?,
+            Measure::MemoryOfEach(count) => {
+                // The first sample has paid for the code and the threads.
+                let before = self.process.memory()?;
+                self.process.sample(1)?;
+                (self.process.memory()? - before) / count as f64
+            }
             _ => seconds(&sample, row.measure) / self.times as f64,
         });
         Ok(sample.answer)

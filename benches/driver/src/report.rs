@@ -50,6 +50,7 @@ impl Outcome {
     /// The unit that suits a value, and how many of it make a second or a byte.
     fn unit(&self, value: f64) -> (&'static str, f64) {
         match value {
+            ..1e6 if self.is_memory => ("KiB", 1.0 / 1024.0),
             _ if self.is_memory => ("MiB", 1.0 / f64::from(1 << 20)),
             ..1e-6 => ("ns", 1e9),
             ..1e-3 => ("µs", 1e6),

@@ -3,7 +3,7 @@
 use harness::inputs::SUITE;
 use harness::{Call, Interface, Job, Load};
 
-use crate::contestant::Contestant::{self, Extism, Floor, Hanki, Luau, LuauUnlimited};
+use crate::contestant::Contestant::{self, Erlang, Extism, Floor, Hanki, Luau, LuauUnlimited};
 
 pub struct Row {
     /// `group/name`
@@ -29,6 +29,8 @@ pub enum Measure {
     Busy,
     Wall,
     PeakMemory,
+    /// What a sample adds to the memory of its process, divided among this many things.
+    MemoryOfEach(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +41,8 @@ pub enum Sampling {
     Once,
     /// Once in a sample, each in a new process.
     NewProcess,
+    /// Once in all, for the peak memory of a long job.
+    WarmUpOnly,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +68,10 @@ const CALLS: [(&str, &str, Call); 5] = [
 ];
 
 pub fn all() -> Vec<Row> {
-    [calls, loads, compute, instances, effects, interfaces, compiler].into_iter().flat_map(|group| group()).collect()
+    [calls, loads, compute, instances, actors, effects, interfaces, compiler]
+        .into_iter()
+        .flat_map(|group| group())
+        .collect()
 }
 
 fn calls() -> Vec<Row> {
@@ -122,6 +129,39 @@ fn instances() -> Vec<Row> {
     vec![
         another.against(Floor, Some(AtMost(2.0))).against(Extism, Some(Faster(15.0))),
         Row { measure: Measure::Wall, ..threads }.against_itself("one thread", Job::Threads(1), Some(Faster(1.8))),
+    ]
+}
+
+fn actors() -> Vec<Row> {
+    let call = |name, about, bytes| {
+        let (floor, job) = (Floor.label(), Job::Call(Call::Add, Interface::Typed));
+        let peers = vec![Peer { label: floor, contestant: Floor, job, target: Some(AtMost(2.5)) }];
+        Row { peers, ..Row::new(name, about, Job::ActorCall(bytes)) }.against(Erlang, Some(Faster(4.0)))
+    };
+    let reload = |name, about, bytes| Row { measure: Measure::Wall, ..Row::new(name, about, Job::Reload(bytes)) };
+    let postcard = Peer { label: "postcard", contestant: Floor, job: Job::Reload(32 << 20), target: Some(AtMost(2.0)) };
+    let crowd = |name, about, count, hibernates| Row {
+        measure: Measure::PeakMemory,
+        sampling: Sampling::WarmUpOnly,
+        ..Row::new(name, about, Job::Idle { count, hibernates })
+    };
+    let each = crowd("actor/memory", "each live idle actor", 1000, false);
+    let beside = |name, about, is_sent| {
+        let row = Row::new(name, about, Job::Beside { spinning: 200, is_sent });
+        let calm = Job::Beside { spinning: 0, is_sent };
+        Row { measure: Measure::Wall, sampling: Sampling::Once, ..row }.against_itself("none spinning", calm, None)
+    };
+    vec![
+        call("actor/call-1kib", "a call, with 1 KiB of state", 1 << 10),
+        call("actor/call-32mib", "a call, with 32 MiB of state", 32 << 20),
+        reload("actor/reload-1kib", "the pause, with 1 KiB of state", 1 << 10).against(Erlang, Some(AtMost(5.0))),
+        Row { peers: vec![postcard], ..reload("actor/reload-32mib", "the pause, with 32 MiB of state", 32 << 20) },
+        Row { measure: Measure::MemoryOfEach(1000), sampling: Sampling::NewProcess, ..each }
+            .against(Extism, Some(AtMost(0.2))),
+        crowd("actor/live", "20,000 live actors", 20_000, false),
+        crowd("actor/million", "1,000,000 that hibernate; the target is under 1,024 MiB", 1_000_000, true),
+        beside("actor/p99-call", "a call, while 200 actors of another plugin spin", false),
+        beside("actor/p99-send", "a send and its answer, beside the same", true),
     ]
 }
 

@@ -11,6 +11,8 @@ use serde_json::json;
 pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 pub const MEMORY: usize = 64 << 20;
 
+/// Of each row in an actor's state: a number and a string.
+pub const ROW_BYTES: usize = 128;
 pub const ADDENDS: (i64, i64) = (20_000, 22);
 pub const DOCUMENT: &str = include_str!("../../programs/plugins/document.md");
 

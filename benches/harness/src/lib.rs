@@ -33,6 +33,14 @@ pub enum Job {
     ReadFile(usize),
     /// Compiles a program of this many lines to a component.
     Compile(usize),
+    /// Adds two integers in an idle actor whose state has this many bytes.
+    ActorCall(usize),
+    /// The pause that one reload causes, with a state of this many bytes.
+    Reload(usize),
+    /// Makes this many more small actors, calls each once, and keeps them.
+    Idle { count: usize, hibernates: bool },
+    /// The 99th percentile of messages to an actor, while this many of another plugin spin.
+    Beside { spinning: usize, is_sent: bool },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -17,6 +17,17 @@ fn main() -> Result<()> {
             let compiled = builder("extism_calls").compile()?;
             Ok(repeated(move || add(&mut Plugin::new_from_compiled(&compiled)?)))
         }
+        Job::Idle { count, hibernates: false } => {
+            let (compiled, mut kept) = (builder("extism_calls").compile()?, Vec::new());
+            Ok(repeated(move || {
+                for _ in 0..count {
+                    let mut plugin = Plugin::new_from_compiled(&compiled)?;
+                    add(&mut plugin)?;
+                    kept.push(plugin);
+                }
+                Ok(count)
+            }))
+        }
         Job::HostCall => host_call(),
         Job::ReadFile(bytes) => read_file(scratch, bytes),
         _ => bail!("Extism does not enter {job:?}"),

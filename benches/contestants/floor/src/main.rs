@@ -31,9 +31,17 @@ fn main() -> Result<()> {
             Job::Call(call, Interface::Typed) => calls(&engine, call),
             Job::Instantiate => instantiate(engine),
             Job::HostCall => host_call(&engine),
+            Job::Reload(bytes) => Ok(write_and_read(bytes)),
             _ => bail!("the floor does not enter {job:?}"),
         }
     })
+}
+
+/// The least that moving a state could cost: natively, through `postcard`.
+fn write_and_read(bytes: usize) -> Work {
+    let rows =
+        Vec::from_iter((0..(bytes / inputs::ROW_BYTES) as i64).map(|id| (id, "x".repeat(inputs::ROW_BYTES - 8))));
+    repeated(move || Ok(postcard::from_bytes::<Vec<(i64, String)>>(&postcard::to_allocvec(&rows)?)?.len()))
 }
 
 fn engine() -> Result<Engine> {

@@ -1,5 +1,6 @@
 //! Hanki, through the public API and under its default limits.
 
+mod actors;
 mod calls;
 mod large;
 
@@ -23,6 +24,10 @@ fn main() -> Result<()> {
         Job::HostCall => host_call(),
         Job::ReadFile(bytes) => read_file(scratch, bytes),
         Job::Compile(lines) => Ok(compile(lines)),
+        Job::ActorCall(bytes) => actors::call(bytes),
+        Job::Reload(bytes) => actors::reload(bytes),
+        Job::Idle { count, hibernates } => actors::idle(count, hibernates),
+        Job::Beside { spinning, is_sent } => actors::beside(spinning, is_sent),
     })
 }
 
