@@ -6,7 +6,9 @@ use wasm_encoder::{BlockType, BranchHint, Encode, Instruction as W, MemArg};
 use super::locals::Locals;
 use super::value_type;
 use crate::ir::flow::{Flow, Lists};
-use crate::ir::{Arithmetic, BlockId, Exit, Function, Instruction, Kind, Num, Op, Operand, Prim, Site, TextId, Width};
+use crate::ir::{
+    Arithmetic, BlockId, DATA_START, Exit, Function, Instruction, Kind, Num, Op, Operand, Prim, Site, TextId, Width,
+};
 
 /// What WebAssembly engines allow in one function.
 const MOST_LOCALS: u32 = 50_000;
@@ -266,6 +268,9 @@ impl Writer<'_> {
     fn leave(&mut self, exit: &Exit) {
         exit.args().iter().for_each(|arg| self.operand(*arg));
         if let Exit::Trap(cause, site) = exit {
+            // Cranelift folds a block that only traps into each branch to it, where the trace table would not find it.
+            let spare = MemArg { offset: (DATA_START - 4).into(), align: 0, memory_index: 0 };
+            [W::I32Const(0), W::I32Const(0), W::I32Store(spare)].into_iter().for_each(|step| self.put(step));
             self.point(*site, Some(*cause));
         }
         self.put(if matches!(exit, Exit::Return(_)) { W::Return } else { W::Unreachable });
