@@ -192,7 +192,7 @@ fn the_state_is_the_models_and_no_effect_happens_twice() {
         let expected = (model.digest, Vec::from_iter(model.recent.clone()), model.sent, model.born);
         assert_eq!(subject.report().unwrap(), expected, "after the round from step {first}");
         // A spawn that ran out of time may have stopped the retired helper already.
-        assert!((3..=4).contains(&(subject.status().actors as u64)), "{:?}", subject.status());
+        assert!((3..=4).contains(&subject.status().actors), "{:?}", subject.status());
     }
     println!("{tally:?}");
     for what in ["throw", "trap", "hog", "cancel", "race", "spin", "hibernated", "reloaded", "unmigrated", "refused"] {

@@ -41,7 +41,8 @@ fn adder(by: i64, has_snapshots: bool) -> Origin {
     let sum = [I::LocalGet(0), I::I64Const(by), I::I64Mul, I::I64Add, I::I64Store(word)];
     let add = [&[I::I32Const(0)][..], &count, &sum, &[I::LocalGet(0), I::I64Const(13), I::I64Eq], &trap_if, &count];
     let copy = [I::I32Const(0), I::LocalGet(0), I::I64Load(word), I::I64Store(word), I::I32Const(32), I::I32Const(16)];
-    let functions: [(&str, &[ValType], &[ValType], Vec<I>); 5] = [
+    type Types<'a> = &'a [ValType];
+    let functions: [(&str, Types, Types, Vec<I>); 5] = [
         ("_initialize", &[], &[], [is_trouble(1), trap_if.clone()].concat()),
         ("cabi_realloc", &[I32; 4], &[I32], vec![I::I32Const(64)]),
         ("add", &[I64], &[I64], add.concat()),

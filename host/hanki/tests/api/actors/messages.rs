@@ -154,7 +154,7 @@ fn actors_that_wait_or_spin_hold_up_no_others() {
     ask(&busy, "start", json!([12]));
     until(|| log.lines().len() == 12);
     let counter: Counter = load(COUNTER);
-    assert_eq!((0..50).map(|_| counter.add_send(1).unwrap().wait()).last(), Some(Ok(50)));
+    (1..=50).for_each(|total| assert_eq!(counter.add_send(1).unwrap().wait(), Ok(total)));
     busy.cancel();
     busy.drain().unwrap();
     assert_eq!(log.lines().iter().filter(|line| *line == "fault: cancelled").count(), 12);
