@@ -26,6 +26,8 @@ pub(crate) struct Instance {
     /// That of its version.
     pub generation: u64,
     pub(super) store: Store<State>,
+    /// Dropped after the store, so that nobody is given this place while its slot in the pool is still taken.
+    _place: Hold,
     component: component::Instance,
     /// Its imports may wait, so it runs on a fiber.
     is_async: bool,
@@ -65,7 +67,7 @@ pub(crate) struct Scratch {
 impl Instance {
     pub fn new(owner: &Arc<Owner>, version: &Arc<Version>, funding: Funding) -> Result<Box<Instance>, Stop> {
         let code = &version.compiled.code;
-        let limiter = Limiter::new(owner, funding, code.memories)?;
+        let (limiter, _place) = Limiter::new(owner, funding, code.memories)?;
         let wasi = code.uses_wasi.then(|| Box::new(Wasi::new(owner, version)));
         let state = State {
             owner: owner.clone(),
@@ -102,6 +104,7 @@ impl Instance {
         let mut instance = Box::new(Instance {
             generation,
             store,
+            _place,
             component,
             is_async,
             entry: None,

@@ -27,18 +27,18 @@ pub(crate) struct Limiter {
     most: u64,
     /// Why growth was last refused, in this call.
     pub refusal: Option<Exhausted>,
-    _instances: Hold,
 }
 
 impl Limiter {
-    pub fn new(owner: &Owner, funding: Funding, memories: u64) -> Result<Limiter, Exhausted> {
+    /// Also gives the instance's place among those of the host.
+    pub fn new(owner: &Owner, funding: Funding, memories: u64) -> Result<(Limiter, Hold), Exhausted> {
         let budget = if let Funding::Limit(budget) = funding { budget } else { &owner.budget };
-        let _instances = budget.hold(Resource::Instances, memories.min(MOST_MEMORIES as u64))?;
+        let place = budget.hold(Resource::Instances, memories.min(MOST_MEMORIES as u64))?;
         let (is_on_reserve, kept) =
             if let Funding::Reserve(kept) = funding { (true, kept.take()) } else { (false, None) };
         let memory = kept.unwrap_or_else(|| budget.empty_hold(Resource::Memory));
         let most = owner.terms.limits.memory.saturating_mul(2);
-        Ok(Limiter { used: 0, memory, overdraft: None, is_on_reserve, most, refusal: None, _instances })
+        Ok((Limiter { used: 0, memory, overdraft: None, is_on_reserve, most, refusal: None }, place))
     }
 
     #[inline]
