@@ -1,0 +1,1 @@
+//! Durable actors, and hosting of many tenants' plugins.
