@@ -247,6 +247,23 @@ impl<P: Plugin> Builder<P> {
         self.settings.compile(origin.into(), &self.wanted())
     }
 
+    /// Compiles and matches the code, and gives it as machine code for [`Origin::precompiled`] to load in any process
+    /// of this build of Hanki. It runs none of it, and needs little address space.
+    ///
+    /// ```
+    /// use hanki::{Module, Origin, json};
+    ///
+    /// let host = hanki::Host::new()?;
+    /// let bytes = host.plugin::<Module>().precompile(Origin::source("one.hk", "pub def one() -> int\n 1\n end"))?;
+    /// // SAFETY: the bytes come straight from `precompile`.
+    /// let module: Module = host.load(unsafe { Origin::precompiled("one.hk", bytes) })?;
+    /// assert_eq!(module.call_json("one", &[])?, json!(1));
+    /// # Ok::<(), anyhow::Error>(())
+    /// ```
+    pub fn precompile(&self, origin: impl Into<Origin>) -> Result<Vec<u8>, ModuleLoadError> {
+        Ok(self.settings.precompile(origin.into(), &self.wanted())?.1)
+    }
+
     pub(crate) fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
         self
@@ -272,6 +289,10 @@ impl Builder<Module> {
 impl Settings {
     pub fn compile(&self, origin: Origin, wanted: &Wanted) -> Result<Compiled, ModuleLoadError> {
         code::prepare(&self.host, origin, &self.lib_paths, wanted)
+    }
+
+    pub fn precompile(&self, origin: Origin, wanted: &Wanted) -> Result<(Compiled, Vec<u8>), ModuleLoadError> {
+        code::precompile(&self.host, origin, &self.lib_paths, wanted)
     }
 
     pub fn load(

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::budget::Budget;
-use crate::code::{Cache, default_cache_directory};
+use crate::code::{Cache, Compiler, default_cache_directory};
 use crate::{Builder, Compiled, Limits, Module, ModuleLoadError, Origin, Plugin, engine};
 
 /// Loads plugins. It holds the cache of compiled code and the limits on all its plugins together. Clones are cheap.
@@ -31,8 +31,15 @@ impl Host {
     }
 
     pub fn builder() -> HostBuilder {
+        HostBuilder { compiler: Some(Compiler::HANKI), ..Host::builder_without_compiler() }
+    }
+
+    /// Starts on a host that loads only components and [precompiled](Origin::precompiled) code. An executable that
+    /// makes no other host leaves the Hanki compiler out.
+    pub fn builder_without_compiler() -> HostBuilder {
         let is_set = |name| std::env::var_os(name).is_some_and(|value| value == "1");
         HostBuilder {
+            compiler: None,
             memory: 16 << 30,
             instances: u64::MAX,
             compilations: 64,
@@ -71,6 +78,7 @@ impl Host {
 #[derive(Clone)]
 #[must_use]
 pub struct HostBuilder {
+    pub(crate) compiler: Option<Compiler>,
     memory: u64,
     instances: u64,
     compilations: u64,

@@ -28,6 +28,10 @@ pub(crate) const MAX_COMPONENT_BYTES: usize = 64 << 20;
 pub struct Origin {
     pub(crate) kind: Kind,
     pin: Option<String>,
+    /// Its bytes are machine code that somebody has vouched for.
+    is_precompiled: bool,
+    /// For bytes: where `use` and `load!` look first.
+    directory: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -60,7 +64,7 @@ pub(crate) struct SourceFile {
 impl Origin {
     /// A `.hk` or `.wasm` file. The source may `use` the files in its directory tree.
     pub fn path(path: impl Into<PathBuf>) -> Origin {
-        Origin { kind: Kind::Path(path.into()), pin: None }
+        Origin::new(Kind::Path(path.into()))
     }
 
     /// Source text. `name` is what errors and traces call it. It may `use` only what is in a lib path.
@@ -70,13 +74,37 @@ impl Origin {
 
     /// A component, or source as UTF-8.
     pub fn bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Origin {
-        Origin { kind: Kind::Bytes { name: name.into(), bytes: bytes.into() }, pin: None }
+        Origin::new(Kind::Bytes { name: name.into(), bytes: bytes.into() })
+    }
+
+    /// What [`Builder::precompile`](crate::Builder::precompile) gave. It loads without compiling, and bytes that are
+    /// damaged or from another build of Hanki are refused.
+    ///
+    /// # Safety
+    ///
+    /// The bytes are run as machine code, so they must come from `precompile` by a way that no attacker can write to.
+    /// The code that was precompiled need not be trusted.
+    pub unsafe fn precompiled(name: &str, bytes: impl Into<Vec<u8>>) -> Origin {
+        Origin { is_precompiled: true, ..Origin::bytes(name, bytes) }
+    }
+
+    /// Treats code in memory as if its file were in that directory, which is where `use` and `load!` look first.
+    pub fn in_directory(self, directory: impl Into<PathBuf>) -> Origin {
+        Origin { directory: Some(directory.into()), ..self }
     }
 
     /// Refuses the code unless its SHA-256, in hex, is this. The pin covers one file, so a pinned source may `use` only
     /// what is in a lib path.
     pub fn sha256(self, hex: impl Into<String>) -> Origin {
         Origin { pin: Some(hex.into()), ..self }
+    }
+
+    fn new(kind: Kind) -> Origin {
+        Origin { kind, pin: None, is_precompiled: false, directory: None }
+    }
+
+    pub(crate) fn is_precompiled(&self) -> bool {
+        self.is_precompiled
     }
 
     /// The code itself if it is compiled already, and else what there is to compile.
@@ -86,7 +114,7 @@ impl Origin {
             Kind::Compiled(compiled) => {
                 return Err(ModuleLoadError::cannot_load(compiled.name(), "pin it when it is compiled"));
             }
-            Kind::Bytes { name, bytes } => Input { name, bytes, path: None, directory: None, within: None },
+            Kind::Bytes { name, bytes } => Input { name, bytes, path: None, directory: self.directory, within: None },
             Kind::Path(path) => {
                 let name = path.display().to_string();
                 let read = File::open(&path).and_then(read_code);
@@ -113,7 +141,7 @@ impl<T: AsRef<Path>> From<T> for Origin {
 
 impl From<&Compiled> for Origin {
     fn from(compiled: &Compiled) -> Origin {
-        Origin { kind: Kind::Compiled(compiled.clone()), pin: None }
+        Origin::new(Kind::Compiled(compiled.clone()))
     }
 }
 

@@ -6,7 +6,7 @@ use hanki_abi::wire::Reader;
 use crate::code::Wanted;
 use crate::error::Stop;
 use crate::module::Instance;
-use crate::{Builder, Data, FaultReport, Limits, Module, ModuleLoadError, Origin, text};
+use crate::{Builder, Compiled, Data, FaultReport, Limits, Module, ModuleLoadError, Origin, text};
 
 /// How a program or a test ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,14 +34,7 @@ impl Builder<Module> {
     /// Runs a program, which may read this process's standard input.
     pub fn run(self, origin: impl Into<Origin>, arguments: Vec<String>) -> Result<Ending, ModuleLoadError> {
         let compiled = self.settings.compile(origin.into(), &Wanted::Main)?;
-        let (main, command) = (compiled.code.main, compiled.code.command);
-        if main.is_none() && command.is_none() {
-            let missing = if compiled.code.is_hanki { "`def main!()`" } else { "`wasi:cli/run` export" };
-            return Err(ModuleLoadError::cannot_load(
-                compiled.name(),
-                format!("it is not a program: it has no {missing}"),
-            ));
-        }
+        let main = main_of(&compiled)?;
         let module = self.settings.load(compiled, Wanted::Main, Some(arguments))?;
         let outcome = module.enter(|instance| match main {
             Some(entry) => run_entry(instance, entry),
@@ -51,6 +44,13 @@ impl Builder<Module> {
         module.unload();
         module.cancel();
         Ok(ending(outcome))
+    }
+
+    /// As [`precompile`](Self::precompile), for [`run`](Self::run). The machine code uses no more of the processor than
+    /// x86-64-v3 or Armv8.1 has; on an older one it is made again at each load.
+    pub fn precompile_program(&self, origin: impl Into<Origin>) -> Result<Vec<u8>, ModuleLoadError> {
+        let (compiled, bytes) = self.settings.precompile(origin.into(), &Wanted::Main)?;
+        main_of(&compiled).map(|_| bytes)
     }
 
     /// Compiles the tests of a source file. Each runs as one call, under this builder's grants and limits.
@@ -74,6 +74,16 @@ impl Tests {
         module.drop_idle_instances();
         ending(outcome)
     }
+}
+
+/// The entry of its `main!`, or `None` for a `wasi:cli` command.
+fn main_of(compiled: &Compiled) -> Result<Option<u32>, ModuleLoadError> {
+    let code = &compiled.code;
+    if code.main.is_none() && code.command.is_none() {
+        let missing = if code.is_hanki { "`def main!()`" } else { "`wasi:cli/run` export" };
+        return Err(ModuleLoadError::cannot_load(compiled.name(), format!("it is not a program: it has no {missing}")));
+    }
+    Ok(code.main)
 }
 
 fn run_entry(instance: &mut Instance, entry: u32) -> wasmtime::Result<Ending> {

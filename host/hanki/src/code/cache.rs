@@ -1,9 +1,8 @@
 //! Compiled code, kept in memory and perhaps on disk, under the hash of all that went into it.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use ring::digest::{Context, SHA256};
@@ -19,6 +18,9 @@ use crate::budget::lock;
 /// Each piece of code takes mappings, and some a descriptor, however small it is.
 const MOST_IN_MEMORY: usize = 128;
 
+/// The version, and a hash of the sources that it was built from.
+pub(super) const BUILD: &str = env!("HANKI_BUILD");
+
 pub(crate) type Key = [u8; 32];
 
 pub(crate) struct Cache {
@@ -28,7 +30,7 @@ pub(crate) struct Cache {
 }
 
 /// What is cached beside machine code.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub facts: Facts,
     pub used: Vec<Used>,
@@ -49,15 +51,15 @@ pub(super) fn key(parts: &[&[u8]]) -> Key {
     hash.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes")
 }
 
-/// Differs whenever the compiler may: a version number stays the same from one build to the next.
-pub(super) fn compiler_identity() -> &'static str {
-    static IDENTITY: LazyLock<String> = LazyLock::new(|| {
-        let built = std::env::current_exe()
-            .and_then(std::fs::metadata)
-            .map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
-        format!("{} {:?}", env!("CARGO_PKG_VERSION"), built.unwrap_or_else(|_| rand::random()))
-    });
-    &IDENTITY
+impl Entry {
+    pub fn into_code(self, key: &Key, name: &str, component: &Component) -> Result<Code, ModuleLoadError> {
+        let digests = self.used.iter().map(|used| &used.digest[..]);
+        let identity = self::key(&Vec::from_iter([&key[..]].into_iter().chain(digests)));
+        let mut used: Vec<String> = self.used.into_iter().map(|used| used.path).collect();
+        used.sort_unstable();
+        used.dedup();
+        Code::new(name, component, self.facts, identity, used)
+    }
 }
 
 impl Cache {
@@ -103,15 +105,11 @@ impl Cache {
         component: &Component,
         entry: Entry,
     ) -> Result<Arc<Code>, ModuleLoadError> {
-        let digests = entry.used.iter().map(|used| &used.digest[..]);
-        let identity = self::key(&Vec::from_iter([&key[..]].into_iter().chain(digests)));
-        let mut used: Vec<String> = entry.used.iter().map(|used| used.path.clone()).collect();
-        used.sort_unstable();
-        used.dedup();
-        let code = Arc::new(Code::new(name, component, entry.facts, identity, used)?);
+        let used = entry.used.as_slice().into();
+        let code = Arc::new(entry.into_code(key, name, component)?);
         if code.size <= self.most_bytes {
             let mut memory = lock(&self.memory);
-            memory.insert(*key, Kept { code: code.clone(), used: entry.used.into(), last_found: Instant::now() });
+            memory.insert(*key, Kept { code: code.clone(), used, last_found: Instant::now() });
             while memory.len() > MOST_IN_MEMORY
                 || memory.values().map(|kept| kept.code.size).sum::<u64>() > self.most_bytes
             {

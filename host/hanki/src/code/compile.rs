@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use hanki_abi::Sections;
 use hanki_compiler::{BuildOptions, Checked, Purpose, Source, Target};
+use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::cache::{self, Entry};
+use super::cache::{self, BUILD, Entry, Key};
 use super::sources::Tree;
-use super::{Code, Compiled, Facts, Wanted, scan};
+use super::{Compiled, Facts, Wanted, precompiled, scan};
 use crate::module::Bound;
-use crate::origin::{Input, MAX_COMPONENT_BYTES, SourceFile, is_wasm, source_text};
+use crate::origin::{Input, MAX_COMPONENT_BYTES, is_wasm, source_text};
 use crate::{CheckError, Host, ModuleLoadError, Origin, engine, text};
 
 /// Validating and translating a component recurse, and the calling thread may have little stack.
-const STACK: usize = 8 << 20;
+pub(super) const STACK: usize = 8 << 20;
 
 /// Reads and checks a source file and all that it uses, for tools that go on with the [compiler](crate::compiler).
 pub fn check(
@@ -41,38 +42,109 @@ pub(crate) fn prepare(
     lib_paths: &[PathBuf],
     wanted: &Wanted,
 ) -> Result<Compiled, ModuleLoadError> {
+    let is_precompiled = origin.is_precompiled();
     match origin.read()? {
         Ok(compiled) if compiled.bound.is_for(wanted) => Ok(compiled),
         Ok(compiled) => Ok(Compiled { bound: Bound::new(compiled.name(), &compiled.code, wanted)?, ..compiled }),
+        Err(input) if is_precompiled => {
+            // SAFETY: only `Origin::precompiled` makes such an origin, and its caller has vouched for the bytes.
+            let code = stacker::grow(STACK, || unsafe { precompiled::load(&input.name, &input.bytes) })?;
+            Compiled::new(&input, Arc::new(code), wanted)
+        }
         Err(input) => prepare_input(host, input, lib_paths, wanted),
     }
 }
 
 pub(crate) fn prepare_input(
     host: &Host,
-    input: Input,
+    mut input: Input,
     lib_paths: &[PathBuf],
     wanted: &Wanted,
 ) -> Result<Compiled, ModuleLoadError> {
-    let Input { name, bytes, path, directory, within } = input;
+    let bytes = std::mem::take(&mut input.bytes);
+    let (name, tree) = (&input.name, tree(host, &input, lib_paths));
     let _span = tracing::debug_span!("compile", plugin = name).entered();
     let code = stacker::grow(STACK, || {
-        if is_wasm(&bytes) {
-            from_component(host, &name, &bytes)
-        } else {
-            let tree = Tree::new(host, directory.as_deref(), lib_paths, within.as_ref());
-            from_source(host, entry_source(&name, bytes)?, &tree, wanted)
+        let job = Job::new(host, name, bytes, wanted)?;
+        let key = job.key;
+        if let Some(code) = host.0.cache.find(&key, name, |used| tree.still_has(used)) {
+            return Ok(code);
         }
+        let (wasm, entry) = job.finish(host, name, &tree, wanted)?;
+        let component = translate(engine::engine(entry.facts.fits_pool), name, &wasm)?;
+        host.0.cache.keep(&key, name, &component, entry)
     })?;
-    let directory = directory.and_then(|directory| std::path::absolute(Path::new(".").join(directory)).ok());
-    let file = path.and_then(|path| std::path::absolute(path).ok()).map(|path| Arc::new(SourceFile { path, within }));
-    Ok(Compiled { bound: Bound::new(&name, &code, wanted)?, name: name.into(), directory, file, code })
+    Compiled::new(&input, code, wanted)
+}
+
+pub(super) fn tree<'a>(host: &'a Host, input: &'a Input, lib_paths: &'a [PathBuf]) -> Tree<'a> {
+    Tree::new(host, input.directory.as_deref(), lib_paths, input.within.as_ref())
+}
+
+/// A file that is on its way to being a checked component.
+pub(super) struct Job {
+    /// What it is cached under.
+    pub key: Key,
+    form: Form,
+}
+
+enum Form {
+    Source(Source),
+    Component(Vec<u8>),
+}
+
+impl Job {
+    pub fn new(host: &Host, name: &str, bytes: Vec<u8>, wanted: &Wanted) -> Result<Job, ModuleLoadError> {
+        if !is_wasm(&bytes) {
+            let (source, settings) = (entry_source(name, bytes)?, &host.0.settings);
+            let (target, purpose) = (known_target(wanted), purpose(wanted));
+            let recipe = format!("{BUILD} {target:?} {purpose:?} {} {}", settings.check_leaks, settings.unoptimised);
+            let key = cache::key(&[recipe.as_bytes(), source.path.as_bytes(), source.text.as_bytes()]);
+            Ok(Job { key, form: Form::Source(source) })
+        } else if bytes.len() > MAX_COMPONENT_BYTES {
+            let limit = text::size(MAX_COMPONENT_BYTES as u64);
+            Err(ModuleLoadError::cannot_load(name, format!("it is larger than the limit of {limit} for a component")))
+        } else {
+            Ok(Job { key: cache::key(&[&bytes]), form: Form::Component(bytes) })
+        }
+    }
+
+    pub fn finish(
+        self,
+        host: &Host,
+        name: &str,
+        tree: &Tree,
+        wanted: &Wanted,
+    ) -> Result<(Vec<u8>, Entry), ModuleLoadError> {
+        let (wasm, is_from_outside) = match (self.form, host.0.settings.compiler) {
+            (Form::Component(wasm), _) => (wasm, true),
+            (Form::Source(source), Some(Compiler(build))) => (build(host, source, tree, wanted)?, false),
+            (Form::Source(_), None) => {
+                return Err(ModuleLoadError::cannot_load(name, "it is source, and this host has no compiler"));
+            }
+        };
+        let facts = inspect(name, &wasm, is_from_outside)?;
+        Ok((wasm, Entry { facts, used: tree.used() }))
+    }
+}
+
+/// The one way from loading to the Hanki compiler. An executable that never makes one leaves the compiler out.
+#[derive(Clone, Copy)]
+pub(crate) struct Compiler(Build);
+
+type Build = fn(&Host, Source, &Tree, &Wanted) -> Result<Vec<u8>, ModuleLoadError>;
+
+impl Compiler {
+    pub const HANKI: Compiler = Compiler(build_source);
 }
 
 fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
     let refused = |why: &str| ModuleLoadError::cannot_load(name, why);
     if bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii().is_empty() {
         return Err(refused("the file is empty"));
+    }
+    if bytes.starts_with(precompiled::MAGIC) {
+        return Err(refused("it is machine code, which runs outside the sandbox's checks; load what it was made from"));
     }
     if name.ends_with(".wasm") {
         return Err(refused("it is not a WebAssembly component: it does not start as one"));
@@ -82,46 +154,20 @@ fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
     Ok(Source { path, shown_as: name.into(), text })
 }
 
-fn from_source(host: &Host, source: Source, tree: &Tree, wanted: &Wanted) -> Result<Arc<Code>, ModuleLoadError> {
+fn build_source(host: &Host, source: Source, tree: &Tree, wanted: &Wanted) -> Result<Vec<u8>, ModuleLoadError> {
     let (settings, name) = (&host.0.settings, source.shown_as.clone());
-    let purpose = if matches!(wanted, Wanted::Tests) { Purpose::Tests } else { Purpose::Module };
-    let target = known_target(wanted);
-    let recipe = format!("{target:?} {purpose:?} {} {}", settings.check_leaks, settings.unoptimised);
-    let key = cache::key(&[
-        cache::compiler_identity().as_bytes(),
-        recipe.as_bytes(),
-        source.path.as_bytes(),
-        source.text.as_bytes(),
-    ]);
-    if let Some(code) = host.0.cache.find(&key, &name, |used| tree.still_has(used)) {
-        return Ok(code);
-    }
     let rejected = |diagnostics| ModuleLoadError::cannot_load(&name, format!("it does not compile\n\n{diagnostics}"));
-    let checked = hanki_compiler::check(source, tree, purpose).map_err(rejected)?;
-    let target = target.unwrap_or_else(|| {
+    let checked = hanki_compiler::check(source, tree, purpose(wanted)).map_err(rejected)?;
+    let target = known_target(wanted).unwrap_or_else(|| {
         let wire = checked.manifest().exports.into_iter().map(|export| export.signature.name).collect();
         Target::Hosted { typed: Vec::new(), wire, main: false }
     });
     let options = BuildOptions { target, check_leaks: settings.check_leaks, unoptimised: settings.unoptimised };
-    let built = checked.build(&options).map_err(rejected)?;
-    let (component, facts) = translate(&name, &built.component, false)?;
-    host.0.cache.keep(&key, &name, &component, Entry { facts, used: tree.used() })
+    Ok(checked.build(&options).map_err(rejected)?.component)
 }
 
-fn from_component(host: &Host, name: &str, bytes: &[u8]) -> Result<Arc<Code>, ModuleLoadError> {
-    if bytes.len() > MAX_COMPONENT_BYTES {
-        let limit = text::size(MAX_COMPONENT_BYTES as u64);
-        return Err(ModuleLoadError::cannot_load(
-            name,
-            format!("it is larger than the limit of {limit} for a component"),
-        ));
-    }
-    let key = cache::key(&[bytes]);
-    if let Some(code) = host.0.cache.find(&key, name, |_| true) {
-        return Ok(code);
-    }
-    let (component, facts) = translate(name, bytes, true)?;
-    host.0.cache.keep(&key, name, &component, Entry { facts, used: Vec::new() })
+fn purpose(wanted: &Wanted) -> Purpose {
+    if matches!(wanted, Wanted::Tests) { Purpose::Tests } else { Purpose::Module }
 }
 
 /// The ways in to ask for. `None` if that is every export, which only the compiler can list.
@@ -140,8 +186,8 @@ fn known_target(wanted: &Wanted) -> Option<Target> {
     Some(Target::Hosted { typed, wire, main: matches!(wanted, Wanted::Main) })
 }
 
-/// Turns a component into machine code. One from outside is first held to the budget for compiling.
-fn translate(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<(Component, Facts), ModuleLoadError> {
+/// Looks a component over before it is translated. One from outside is held to the budget for compiling.
+fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, ModuleLoadError> {
     let refused = |why: String| ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000));
     let survey = scan::survey(bytes, is_from_outside).map_err(|why| refused(why.to_string()))?;
     let sections = Sections::of(bytes).map_err(|error| refused(scan::Refusal::from(error).to_string()))?;
@@ -157,8 +203,14 @@ fn translate(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<(Compone
         super::read_manifest(name, section)?;
     }
     let fits_pool = survey.fits_pool && sections.manifest.is_some();
-    let component = Component::from_binary(engine::engine(fits_pool), bytes)
-        .map_err(|error| refused(format!("it is not a valid WebAssembly component: {error:#}")))?;
     let trace = sections.trace.unwrap_or_default().to_vec();
-    Ok((component, Facts { fits_pool, manifest: sections.manifest.map(Vec::from), trace }))
+    Ok(Facts { fits_pool, manifest: sections.manifest.map(Vec::from), trace })
+}
+
+/// Turns a component into machine code.
+pub(super) fn translate(engine: &Engine, name: &str, bytes: &[u8]) -> Result<Component, ModuleLoadError> {
+    Component::from_binary(engine, bytes).map_err(|error| {
+        let why = format!("it is not a valid WebAssembly component: {error:#}");
+        ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000))
+    })
 }

@@ -1,4 +1,6 @@
 //! The cache on disk. An entry is native code, so one runs only if it bears the mark of this directory's secret.
+//!
+//! An entry is its HMAC, then an [`Entry`], then Wasmtime's artifact.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -15,8 +17,6 @@ use super::cache::{self, Entry, Key};
 use crate::engine;
 use crate::origin::hex;
 
-/// Changes with the layout of an entry, which is its HMAC, then an [`Entry`], then Wasmtime's artifact.
-const FORMAT: &str = concat!("hanki cache 1 ", env!("CARGO_PKG_VERSION"));
 const SECRET: &str = "secret";
 const TAG_BYTES: usize = 32;
 /// The directory is trimmed about once for each such fraction of its limit that is written.
@@ -126,5 +126,5 @@ impl Disk {
 
 /// What the HMAC covers. The key is part of it, so that one entry cannot stand in for another.
 fn marked(key: &Key, content: &[u8]) -> Key {
-    cache::key(&[FORMAT.as_bytes(), key, content])
+    cache::key(&[cache::BUILD.as_bytes(), key, content])
 }

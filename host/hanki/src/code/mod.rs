@@ -4,12 +4,13 @@ mod cache;
 mod compile;
 mod disk;
 mod needs;
+mod precompiled;
 mod scan;
 mod shapes;
 mod sources;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf, absolute};
 use std::sync::{Arc, OnceLock};
 
 use hanki_abi::{Interface, Manifest, ManifestError, Signature, Test, Unexported, trace};
@@ -19,9 +20,10 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 pub(crate) use cache::Cache;
 pub use compile::check;
-pub(crate) use compile::{prepare, prepare_input};
+pub(crate) use compile::{Compiler, prepare, prepare_input};
 pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;
+pub(crate) use precompiled::precompile;
 pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
 
@@ -29,7 +31,7 @@ use crate::ModuleLoadError;
 use crate::actors::Kind;
 use crate::interface::Contract;
 use crate::module::{Bound, State, link};
-use crate::origin::SourceFile;
+use crate::origin::{Input, SourceFile};
 
 const SNAPSHOTS: &str = "hanki:plugin/snapshots@1.0.0";
 
@@ -58,6 +60,14 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    fn new(input: &Input, code: Arc<Code>, wanted: &Wanted) -> Result<Compiled, ModuleLoadError> {
+        let Input { name, path, directory, within, .. } = input;
+        let directory = directory.as_ref().and_then(|directory| absolute(Path::new(".").join(directory)).ok());
+        let path = path.as_ref().and_then(|path| absolute(path).ok());
+        let file = path.map(|path| Arc::new(SourceFile { path, within: within.clone() }));
+        Ok(Compiled { bound: Bound::new(name, &code, wanted)?, name: name.as_str().into(), directory, file, code })
+    }
+
     /// Its path, or the name that it was given.
     pub fn name(&self) -> &str {
         &self.name
@@ -148,7 +158,7 @@ pub(crate) struct Need {
 }
 
 /// What the host takes from a component's bytes besides its code. The disk cache keeps it beside that.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Facts {
     fits_pool: bool,
     manifest: Option<Vec<u8>>,

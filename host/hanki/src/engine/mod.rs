@@ -19,6 +19,23 @@ pub(crate) const POOLED_ITEMS: u64 = 10_000;
 /// The address space of a memory where that is short. It costs a bounds check on each access.
 const SMALL_RESERVATION: u64 = 64 << 20;
 
+/// What Cranelift would use of a processor beyond x86-64-v3 or Armv8.1.
+const PAST_BASELINE: &[&str] = if cfg!(target_arch = "x86_64") {
+    &[
+        "has_avx_vnni",
+        "has_avx512bitalg",
+        "has_avx512dq",
+        "has_avx512f",
+        "has_avx512vbmi",
+        "has_avx512vl",
+        "has_avx512vnni",
+    ]
+} else if cfg!(target_arch = "aarch64") {
+    &["has_dotprod", "has_fp16", "has_i8mm", "has_pauth"]
+} else {
+    &[]
+};
+
 static POOLED: OnceLock<Option<Engine>> = OnceLock::new();
 static PLAIN: OnceLock<Engine> = OnceLock::new();
 
@@ -44,8 +61,31 @@ pub(crate) fn capacity() -> u64 {
     SHORT_ADDRESS_SPACE.map_or(u64::MAX, |bytes| bytes / 2 / SMALL_RESERVATION).min(MOST_INSTANCES.into())
 }
 
+/// An engine that only compiles, for another process with all its address space.
+pub(crate) fn for_export(fits_pool: bool, is_for_any_processor: bool) -> wasmtime::Result<Engine> {
+    let mut config = code_settings(fits_pool);
+    for feature in PAST_BASELINE.iter().filter(|_| is_for_any_processor) {
+        // SAFETY: code that does without a feature runs wherever code with it does.
+        unsafe { config.cranelift_flag_set(feature, "false") };
+    }
+    Engine::new(&config)
+}
+
 /// Hanki's engine settings, with a pool of that many instances or none.
 pub fn config(pool: Option<u32>) -> Config {
+    let mut config = code_settings(pool.is_some());
+    if let Some(instances) = pool {
+        config.allocation_strategy(pool_of(instances));
+    } else if is_address_space_short() {
+        config
+            .memory_reservation(SMALL_RESERVATION)
+            .memory_reservation_for_growth(SMALL_RESERVATION)
+            .memory_guard_size(64 << 10);
+    }
+    config
+}
+
+fn code_settings(is_for_pool: bool) -> Config {
     let mut config = Config::new();
     config
         .concurrency_support(false)
@@ -55,16 +95,9 @@ pub fn config(pool: Option<u32>) -> Config {
         .wasm_backtrace_details(WasmBacktraceDetails::Disable)
         .wasm_backtrace_max_frames(NonZeroUsize::new(64))
         .max_wasm_stack(stack::FOR_GUEST)
-        .async_stack_size(stack::FOR_GUEST + stack::FOR_HOST);
-    if let Some(instances) = pool {
+        .async_stack_size(stack::FOR_GUEST + stack::FOR_HOST)
         // An image would cost a descriptor for each plugin and a mapping for each instance, to save copying a few KiB.
-        config.memory_init_cow(false).allocation_strategy(pool_of(instances));
-    } else if is_address_space_short() {
-        config
-            .memory_reservation(SMALL_RESERVATION)
-            .memory_reservation_for_growth(SMALL_RESERVATION)
-            .memory_guard_size(64 << 10);
-    }
+        .memory_init_cow(!is_for_pool);
     config
 }
 

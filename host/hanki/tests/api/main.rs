@@ -8,6 +8,7 @@ mod faults;
 mod network;
 mod order;
 mod portable;
+mod precompiled;
 mod probe;
 mod resources;
 mod server;
