@@ -47,7 +47,7 @@ fn an_untyped_module_keeps_every_function() {
 
 #[test]
 fn a_program_runs() {
-    let bytes = host().program().precompile_program(source("def main!()\n  sys.exit!(7)\nend\n")).unwrap();
+    let bytes = host().program().precompile_program(source("def main!() [io]\n  sys.exit!(7)\nend\n")).unwrap();
     assert_eq!(bare_host().program().run(origin(&bytes), Vec::new()), Ok(Ending::Exited(7)));
     let error = host().program().precompile_program(source(ADDER)).unwrap_err();
     assert!(error.to_string().contains("it is not a program"), "{error}");
