@@ -27,6 +27,7 @@ use crate::text::excerpt;
 
 const MOST_REDIRECTS: usize = 10;
 const LONGEST_URL: usize = 64 << 10;
+/// In a request, and in a reply.
 const MOST_HEADERS: usize = 1000;
 /// The only headers that follow a redirect to another origin. Any other might be a credential.
 const HARMLESS: [HeaderName; 6] = [
@@ -76,8 +77,9 @@ where
     let authority = uri.port().map_or_else(|| host.to_string(), |port| format!("{host}:{port}"));
     request.headers_mut().insert(header::HOST, authority.try_into().map_err(failed)?);
     *request.uri_mut() = uri.path_and_query().map_or_else(Uri::default, |path| path.clone().into());
+    let mut client = hyper::client::conn::http1::Builder::new();
     let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(transport)).await.map_err(failed)?;
+        client.max_headers(MOST_HEADERS).handshake(TokioIo::new(transport)).await.map_err(failed)?;
     let mut driver: Driver = Box::pin(async move {
         // Its errors reach the response or its body too.
         let _ = connection.await;

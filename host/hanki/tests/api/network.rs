@@ -100,3 +100,10 @@ fn credentials_do_not_follow_a_redirect_and_headers_stay_text() {
         assert_eq!(post(url, name, value), "failed");
     }
 }
+
+#[test]
+fn a_reply_may_have_a_thousand_headers() {
+    let (server, probe) = (Server::start(), start(plugin(&host()).allow_net("127.0.0.1")));
+    let get = |count| probe.says("get", &server.url(&format!("/headers?{count}")), "");
+    assert_eq!([150, 999, 1000].map(get), ["200 hello", "200 hello", "failed"]);
+}

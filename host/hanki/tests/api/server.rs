@@ -43,6 +43,10 @@ fn serve(mut stream: impl Read + Write, seen: &Mutex<Vec<String>>) -> std::io::R
     let path = head.split_whitespace().nth(1).unwrap_or_default();
     match path.split_once('?').unwrap_or((path, "")) {
         ("/echo", _) => stream.write_all(b"echoed"),
+        ("/headers", count) => {
+            let headers = String::from_iter((0..count.parse().unwrap()).map(|at: u32| format!("x-{at}: y\r\n")));
+            write!(stream, "HTTP/1.1 200 OK\r\n{headers}content-length: 5\r\n\r\nhello")
+        }
         ("/loop", _) => write!(stream, "HTTP/1.1 302 Found\r\nlocation: /loop\r\ncontent-length: 0\r\n\r\n"),
         ("/302" | "/307", to) => {
             write!(stream, "HTTP/1.1 {} Moved\r\nlocation: {to}\r\ncontent-length: 0\r\n\r\n", &path[1..4])
