@@ -52,7 +52,7 @@ impl Interface {
     }
 }
 
-fn declare(shape: &Shape, declarations: &mut Vec<String>) {
+pub(crate) fn declare(shape: &Shape, declarations: &mut Vec<String>) {
     shape.parts().for_each(|part| declare(part, declarations));
     let json = |name: &Option<String>| name.as_ref().map_or(String::new(), |name| format!("@json({name:?}) "));
     let declaration = match shape {
@@ -74,7 +74,7 @@ fn declare(shape: &Shape, declarations: &mut Vec<String>) {
     }
 }
 
-fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 

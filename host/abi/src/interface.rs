@@ -75,6 +75,8 @@ pub struct Effects {
 impl Effects {
     pub const NONE: Effects = Effects { io: false, fs: false, net: false };
     pub const IO: Effects = Effects { io: true, fs: false, net: false };
+    pub const FS: Effects = Effects { io: false, fs: true, net: false };
+    pub const NET: Effects = Effects { io: false, fs: false, net: true };
     pub const ALL: Effects = Effects { io: true, fs: true, net: true };
 
     pub fn is_empty(self) -> bool {

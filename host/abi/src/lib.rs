@@ -1,6 +1,8 @@
 //! What Hanki's compiler and its host agree on. It knows neither of them, nor Wasmtime.
 
 pub mod actor;
+mod component;
+pub mod describe;
 mod display;
 pub mod errors;
 #[cfg(test)]
@@ -15,6 +17,7 @@ pub mod trace;
 pub mod wire;
 pub mod wit;
 
+pub use describe::Description;
 pub use interface::{Effects, Interface, Method, Param, Signature};
 pub use manifest::{ABI_VERSION, Export, MANIFEST_SECTION, Manifest, ManifestError, Program, TARGET, Test, Unexported};
 pub use matching::{Fit, Mismatch};

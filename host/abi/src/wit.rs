@@ -1,10 +1,15 @@
 //! Signatures as a WIT world.
 
+mod conform;
+mod read;
+
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use heck::ToKebabCase;
 use wit_parser::{Resolve, WorldId};
+
+pub use read::Requirements;
 
 use crate::{Integer, Interface, Shape, Signature};
 
@@ -25,12 +30,20 @@ pub fn name(hanki: &str) -> String {
     if kebab.starts_with(|c: char| c.is_ascii_alphabetic()) { kebab } else { format!("n{kebab}") }
 }
 
+/// Whether an import is one of the interfaces in `wit/` or WASI, and not an `extern`.
+pub fn is_built_in(import: &str) -> bool {
+    ["hanki:sys/", "hanki:plugin/", "wasi:"].iter().any(|prefix| import.starts_with(prefix))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WitError {
     #[error("the {kind} `{first}` and `{second}` would both be `{name}` in WIT; rename one")]
     Collision { kind: String, first: String, second: String, name: String },
     #[error("not valid WIT: {0}")]
     Invalid(String),
+    /// A world asks for an export that Hanki cannot write.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 /// A world under construction. Adding the same function twice adds it once.
@@ -40,6 +53,8 @@ pub struct World {
     functions: Vec<Signature>,
     groups: Vec<Group>,
     group_positions: HashMap<String, usize>,
+    /// The text of a world that is written out, and not made from signatures.
+    written: Option<&'static str>,
 }
 
 /// An interface of the world. Its path is `hanki:sys/fs`, or a plain name for an inline one.
@@ -52,7 +67,13 @@ struct Group {
 
 impl World {
     pub fn new(name: &str) -> World {
-        World { name: self::name(name), functions: Vec::new(), groups: Vec::new(), group_positions: HashMap::new() }
+        let (functions, groups, group_positions) = Default::default();
+        World { name: self::name(name), functions, groups, group_positions, written: None }
+    }
+
+    /// What a `wasi:cli` command may import, and must export.
+    pub fn wasi_command() -> World {
+        World { written: Some(include_str!("wit/command.wit")), ..World::new("command") }
     }
 
     /// The world of a module that implements this interface.
@@ -109,6 +130,9 @@ impl World {
     }
 
     fn print(&self) -> (String, Option<WitError>) {
+        if let Some(text) = self.written {
+            return (text.into(), None);
+        }
         let mut collision = None;
         let inline = self.groups.iter().map(|group| group.path.as_str()).filter(|path| !path.contains('/'));
         let taken = distinct("externs", inline, &mut collision);

@@ -141,6 +141,8 @@ pub enum Target {
     /// Code for a Hanki host that is about to run it, with only these ways in, so that it loads sooner. A name that
     /// the module does not export is ignored. Externs are called through `hanki:plugin/modules`.
     Hosted { typed: Vec<String>, wire: Vec<String>, main: bool },
+    /// A `wasi:cli` command that runs `main!`, for hosts that do not know `wit/`.
+    Wasi,
 }
 
 pub struct Built {

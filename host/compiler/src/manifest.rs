@@ -78,7 +78,7 @@ impl Outline {
             Target::Hosted { typed, wire, main } => {
                 Some(([typed, wire].map(foldhash::HashSet::<&String>::from_iter), *main))
             }
-            Target::Portable => None,
+            Target::Portable | Target::Wasi => None,
         };
         let (mut typed, mut wit_names, mut has_effects) = (Vec::new(), HashMap::default(), !manifest.actors.is_empty());
         for (id, def) in program.functions.own_ids().map(|id| (FunctionId(id), program.function(FunctionId(id)))) {

@@ -56,7 +56,7 @@ mod watch;
 
 pub use builder::Builder;
 pub use call::CancelToken;
-pub use code::{Compiled, check};
+pub use code::{Compiled, check, describe};
 pub use data::{Data, Encode};
 pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError, SnapshotError};
 pub use grants::Grants;
@@ -81,6 +81,7 @@ pub type HostResult<T> = anyhow::Result<T>;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::call::block_on;
+    pub use crate::code::BUILD;
     pub use crate::engine::config as engine_config;
     pub use crate::interface::{Contract, deepest, signature};
     pub use crate::module::Provider;

@@ -83,7 +83,7 @@ fn main_of(compiled: &Compiled) -> Result<Option<u32>, ModuleLoadError> {
         let missing = if code.is_hanki { "`def main!()`" } else { "`wasi:cli/run` export" };
         return Err(ModuleLoadError::cannot_load(compiled.name(), format!("it is not a program: it has no {missing}")));
     }
-    Ok(code.main)
+    Ok(code.main.filter(|_| code.command.is_none()))
 }
 
 fn run_entry(instance: &mut Instance, entry: u32) -> wasmtime::Result<Ending> {

@@ -35,12 +35,16 @@ pub(crate) fn lower(
     purpose: Purpose,
     options: &BuildOptions,
 ) -> Result<(Lowered, Manifest), Problem> {
+    if options.target == Target::Wasi {
+        return super::wasi::lower(program, options);
+    }
     let Outline { manifest, entries, typed, has_effects } = Outline::of(program, purpose, &options.target);
     let mut cx = Lowerer::new(program, options);
     let is_portable = options.target == Target::Portable;
     let mut bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
     cx.has_wired_externs = !is_portable || bodies.any(|body| body.meets_extern_fault);
     cx.has_host = !is_portable || has_effects;
+    cx.effects = manifest.effects();
     for (id, position) in typed {
         cx.typed_export(id, &manifest.exports[position].signature);
     }

@@ -49,6 +49,12 @@ impl FunctionLowerer<'_, '_> {
             return (def.result != Ty::Never).then_some(results);
         }
         let [interface, name] = &def.ast.head.attribute("import")?.arguments[..] else { return None };
+        // Calls of closures are not told apart by their effects, so one that can never run may seem to be reached.
+        if interface.starts_with("hanki:sys/") && !def.effects.named.without(self.cx.effects).is_empty() {
+            return self.trap("an effect that nothing declares");
+        } else if self.is_for_wasi() && interface.starts_with("hanki:") {
+            return self.wasi_import(interface, name, values);
+        }
         let signature = self.cx.program.signature(self.context.as_ref()?.function, &mut |_, _| None).ok()?;
         self.import(def, interface, Signature { name: name.clone(), ..signature }, values)
     }
@@ -74,8 +80,11 @@ impl FunctionLowerer<'_, '_> {
             results.flat.iter().filter(|_| returned.is_none()).copied().map(Kind::Num).collect();
 
         let version = if interface.contains(':') { VERSION } else { "" };
-        let (module, name) = (format!("{PREFIX}|{interface}{version}"), wit::name(&signature.name));
-        if !self.cx.imports.contains_key(&(module.clone(), name.clone())) {
+        let (module, name) = match self.is_for_wasi() {
+            true => (interface.to_owned(), signature.name.clone()),
+            false => (format!("{PREFIX}|{interface}{version}"), wit::name(&signature.name)),
+        };
+        if !self.is_for_wasi() && !self.cx.imports.contains_key(&(module.clone(), name.clone())) {
             self.cx.world.import(interface, &signature);
         }
         let import = self.cx.foreign(Foreign::Import { module, name }, (&param_kinds, &result_kinds), self.origin);

@@ -251,13 +251,20 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
     }
 
     pub fn guard(&mut self, failed: Operand, cause: &str) {
-        if failed.constant() != Some(0) {
+        if self.is_for_wasi() {
+            let fine = self.code.branch(failed);
+            self.trap::<()>(cause);
+            self.code.enter(fine);
+        } else if failed.constant() != Some(0) {
             let cause = self.cause(cause);
             self.code.guard(failed, cause);
         }
     }
 
     pub fn trap<T>(&mut self, cause: &str) -> Option<T> {
+        if self.is_for_wasi() {
+            self.wasi_fault(cause);
+        }
         let exit = Exit::Trap(self.cause(cause), self.code.site);
         self.code.mark_cold();
         self.code.exit(exit);

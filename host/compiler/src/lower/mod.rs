@@ -21,6 +21,7 @@ mod reflect;
 mod release;
 mod throw;
 mod value;
+mod wasi;
 
 use std::rc::Rc;
 
@@ -80,6 +81,8 @@ pub(crate) struct Lowerer<'a> {
     options: &'a BuildOptions,
     /// Whether code may import from the host what it can do without.
     has_host: bool,
+    /// What the ways in may do between them.
+    effects: hanki_abi::Effects,
     /// Whether externs go through `hanki:plugin/modules`.
     has_wired_externs: bool,
     externs: Vec<TraitId>,
@@ -140,6 +143,7 @@ impl<'a> Lowerer<'a> {
             program,
             options,
             has_host: true,
+            effects: hanki_abi::Effects::ALL,
             has_wired_externs: true,
             needs_allocator: false,
             externs: program

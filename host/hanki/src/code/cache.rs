@@ -19,7 +19,7 @@ use crate::budget::lock;
 const MOST_IN_MEMORY: usize = 128;
 
 /// The version, and a hash of the sources that it was built from.
-pub(super) const BUILD: &str = env!("HANKI_BUILD");
+pub const BUILD: &str = env!("HANKI_BUILD");
 
 pub(crate) type Key = [u8; 32];
 

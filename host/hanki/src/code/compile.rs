@@ -101,10 +101,8 @@ impl Job {
             let recipe = format!("{BUILD} {target:?} {purpose:?} {} {}", settings.check_leaks, settings.unoptimised);
             let key = cache::key(&[recipe.as_bytes(), source.path.as_bytes(), source.text.as_bytes()]);
             Ok(Job { key, form: Form::Source(source) })
-        } else if bytes.len() > MAX_COMPONENT_BYTES {
-            let limit = text::size(MAX_COMPONENT_BYTES as u64);
-            Err(ModuleLoadError::cannot_load(name, format!("it is larger than the limit of {limit} for a component")))
         } else {
+            check_size(name, &bytes)?;
             Ok(Job { key: cache::key(&[&bytes]), form: Form::Component(bytes) })
         }
     }
@@ -124,6 +122,9 @@ impl Job {
             }
         };
         let facts = inspect(name, &wasm, is_from_outside)?;
+        if let Some(section) = facts.manifest.as_ref().filter(|_| is_from_outside) {
+            super::describe::refuse_lies(name, &wasm, section)?;
+        }
         Ok((wasm, Entry { facts, used: tree.used() }))
     }
 }
@@ -186,8 +187,16 @@ fn known_target(wanted: &Wanted) -> Option<Target> {
     Some(Target::Hosted { typed, wire, main: matches!(wanted, Wanted::Main) })
 }
 
+pub(super) fn check_size(name: &str, component: &[u8]) -> Result<(), ModuleLoadError> {
+    if component.len() <= MAX_COMPONENT_BYTES {
+        return Ok(());
+    }
+    let limit = text::size(MAX_COMPONENT_BYTES as u64);
+    Err(ModuleLoadError::cannot_load(name, format!("it is larger than the limit of {limit} for a component")))
+}
+
 /// Looks a component over before it is translated. One from outside is held to the budget for compiling.
-fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, ModuleLoadError> {
+pub(super) fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, ModuleLoadError> {
     let refused = |why: String| ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000));
     let survey = scan::survey(bytes, is_from_outside).map_err(|why| refused(why.to_string()))?;
     let sections = Sections::of(bytes).map_err(|error| refused(scan::Refusal::from(error).to_string()))?;
@@ -198,9 +207,6 @@ fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, Mod
             hanki_abi::MANIFEST_SECTION
         );
         return Err(ModuleLoadError::ManifestVersionUnsupported(why));
-    }
-    if let Some(section) = sections.manifest.filter(|_| is_from_outside) {
-        super::read_manifest(name, section)?;
     }
     let fits_pool = survey.fits_pool && sections.manifest.is_some();
     let trace = sections.trace.unwrap_or_default().to_vec();

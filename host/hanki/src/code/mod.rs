@@ -2,6 +2,7 @@
 
 mod cache;
 mod compile;
+mod describe;
 mod disk;
 mod needs;
 mod precompiled;
@@ -18,9 +19,11 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
+pub use cache::BUILD;
 pub(crate) use cache::Cache;
 pub use compile::check;
 pub(crate) use compile::{Compiler, prepare, prepare_input};
+pub use describe::describe;
 pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;
 pub(crate) use precompiled::precompile;
@@ -268,9 +271,4 @@ fn read_manifest(name: &str, section: &[u8]) -> Result<Manifest, ModuleLoadError
             ModuleLoadError::ManifestMalformed(format!("cannot load {name}: its manifest is malformed: {why}"))
         }
     })
-}
-
-/// Whether an import is one of the interfaces in `wit/` or WASI, and not an `extern`.
-pub(crate) fn is_built_in(import: &str) -> bool {
-    ["hanki:sys/", "hanki:plugin/", "wasi:"].iter().any(|prefix| import.starts_with(prefix))
 }

@@ -22,13 +22,21 @@ const MOST_WORK: u64 = 20_000_000_000;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
     #[error("it is not a valid WebAssembly component: {0}")]
-    Invalid(#[from] BinaryReaderError),
+    Invalid(BinaryReaderError),
+    #[error("it is not a valid WebAssembly component: the file is cut short or damaged; copy or build it again")]
+    Cut,
     #[error("it is a core WebAssembly module, not a component; `hanki build` wraps one that was made with wit-bindgen")]
     CoreModule,
     #[error("it passes components around as values, which this host does not run")]
     HigherOrder,
     #[error("it is past the budget for compiling: more than {1} {0}")]
     TooCostly(&'static str, u64),
+}
+
+impl From<BinaryReaderError> for Refusal {
+    fn from(error: BinaryReaderError) -> Refusal {
+        if error.message() == "unexpected end-of-file" { Refusal::Cut } else { Refusal::Invalid(error) }
+    }
 }
 
 pub(super) struct Survey {

@@ -1,13 +1,14 @@
 //! Gives a component the imports that it really has, and no others.
 
 use hanki_abi::wire::Reader;
+use hanki_abi::wit::is_built_in;
 use hanki_abi::{Interface, Method};
 use wasmtime::StoreContextMut;
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance};
 
 use super::{State, call_extern, values};
-use crate::code::{Need, camel_name, is_built_in, signature};
+use crate::code::{Need, camel_name, signature};
 use crate::error::Stop;
 use crate::{sys, text, wasi};
 

@@ -103,33 +103,24 @@ fn altered(text: &str, from: &str, to: &str) -> Origin {
 }
 
 #[test]
-fn a_manifest_that_cannot_be_used_says_how() {
-    let error = |from, to| host().load::<Module>(altered("pub def f()\nend", from, to)).unwrap_err();
-    assert_eq!(error(r#""abi":1"#, r#""abi":9"#), ModuleLoadError::VersionMismatch);
-    assert!(
-        matches!(error(r#""exports""#, r#""exportz""#), ModuleLoadError::ManifestMalformed(why) if why.contains("altered.wasm"))
-    );
-    assert!(
-        matches!(error("hanki.meta.v1", "hanki.meta.v9"), ModuleLoadError::ManifestVersionUnsupported(why) if why.contains("v9"))
-    );
-}
-
-#[test]
 fn a_manifest_that_lies_gains_nothing() {
     #[hanki::interface]
     trait Pure {
         #[hanki(action)]
         fn f(path: &str) -> bool;
     }
-    let reader =
-        "pub def f!(path: string) -> bool [fs]\n  try\n    fs.exists!(path)\n  catch _: FsError\n    false\n  end\nend";
+    // The other function accounts for the import, so the lie goes unseen.
+    let reader = "pub def g!() [fs]\nend\npub def f!(path: string) -> bool [fs]\n  try\n    fs.exists!(path)\n  catch _: FsError\n    false\n  end\nend";
     let pure: Pure = host().load(altered(reader, r#""fs":true"#, r#""zz":true"#)).unwrap();
     assert_eq!(pure.f(crate::ROOT), Ok(false));
 
     // The bytes of a reply are checked before another guest, which trusts them, gets to see them.
-    let liar: Module = host()
-        .load(altered("pub def f() -> u32\n  1000\nend", r#"{"integer":"u32"}"#, r#""string"         "#))
-        .unwrap();
+    let (truth, lie) = (
+        r#""result":{"integer":"u32"},"effects":{"io":false,"fs":false,"net":false}},"typed":"f""#,
+        r#""result":"string"}"#,
+    );
+    let liar = altered("pub def f() -> u32\n  1000\nend", truth, &format!("{lie:0$}", truth.len()));
+    let liar: Module = host().load(liar).unwrap();
     let user = "extern Liar\n  def f() -> string\nend\npub def g() -> int\n  Liar.f().len()\nend";
     let user: Module = host().plugin().share(&liar).load(source(user)).unwrap();
     for outcome in [liar.call_json("f", &[]), user.call_json("g", &[])] {

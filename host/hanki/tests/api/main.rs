@@ -1,6 +1,7 @@
 //! The library as an application uses it. `docs/security.md` says which promise each test of the sandbox holds.
 
 mod actors;
+mod built;
 mod calls;
 mod components;
 mod externs;
@@ -12,6 +13,7 @@ mod precompiled;
 mod probe;
 mod resources;
 mod server;
+mod wasi;
 
 use hanki::{CallError, Fault, Host, Origin, Plugin};
 
