@@ -1,19 +1,27 @@
 //! The `hanki` executable.
 
+mod build;
 mod call;
+mod executable;
 mod new;
 mod options;
 mod run;
 mod source;
+mod standalone;
+mod status;
 mod test;
 mod upgrades;
+mod wit;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use options::{Libraries, Sandbox, Shares};
+use status::{Status, complain};
 
 /// Runs Hanki programs and plugins in a WebAssembly sandbox.
 #[derive(Parser)]
@@ -40,6 +48,7 @@ enum Command {
         sandbox: Sandbox,
         #[command(flatten)]
         shares: Shares,
+        /// The program
         file: PathBuf,
         /// What `sys.args!()` gives
         #[arg(last = true)]
@@ -51,6 +60,7 @@ enum Command {
         sandbox: Sandbox,
         #[command(flatten)]
         shares: Shares,
+        /// A .hk file, or a component from any language
         file: PathBuf,
         /// The function, or `-` to answer each input line `["name", arguments…]`
         name: String,
@@ -62,8 +72,9 @@ enum Command {
     Check {
         #[command(flatten)]
         libraries: Libraries,
+        /// A .hk file, or a component from any language
         file: PathBuf,
-        /// Also match the file against a host's trait
+        /// Also match the file against a host's trait, or against a world: FILE.wit, or FILE.wit:WORLD
         #[arg(long, value_name = "FILE:TRAIT")]
         against: Option<String>,
         /// Also say whether a reload from OLD would keep its state, and what more this version asks for
@@ -80,40 +91,45 @@ enum Command {
         #[arg(default_value = ".")]
         paths: Vec<PathBuf>,
     },
-    /// Build a component from a .hk file, or from a core module made with wit-bindgen
-    Build {
-        #[command(flatten)]
-        libraries: Libraries,
-        file: PathBuf,
-        /// Where to write it [default: FILE with .wasm]
-        #[arg(short, long, value_name = "OUT")]
-        output: Option<PathBuf>,
-    },
-    /// Print the WIT world of a trait, or of the module
+    /// Build a component, a standalone executable or a WASI command
+    Build(build::Build),
+    /// Print the WIT world of a trait or a module; or, given WIT, the Hanki that a plugin starts from
     Wit {
         #[command(flatten)]
         libraries: Libraries,
+        /// A .hk file or a component; or a .wit file or a directory of them
         file: PathBuf,
+        /// A trait of the .hk file, or a world of the WIT
         #[arg(value_name = "TRAIT")]
         interface: Option<String>,
     },
+    /// Show what a plugin imports, exports and keeps as state, without running it
+    Meta {
+        #[command(flatten)]
+        libraries: Libraries,
+        /// A .hk file, or a component from any language
+        file: PathBuf,
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Make a folder with a program, a plugin and a test
-    New { name: PathBuf },
-}
-
-/// How a command ended. An error from one is `Refused`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
-    Success,
-    Failed,
-    Refused,
-    Faulted,
-    /// What a program gave `sys.exit!`.
-    Chosen(u8),
+    New {
+        /// The folder, which must be empty or missing
+        name: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    if let Some(status) = standalone::start(|| hanki::Host::builder().default_disk_cache()) {
+        return status;
+    }
+    let outcome = match Arguments::parse_from(arguments()).command {
         Command::Run { is_sandboxed, watch, sandbox, shares, file, arguments } => {
             run::run(is_sandboxed, watch, &sandbox, &shares, &file, arguments)
         }
@@ -126,17 +142,32 @@ fn main() -> ExitCode {
                 None => Ok(status),
             }),
         Command::Test { sandbox, shares, paths } => test::test(&sandbox, &shares, &paths),
-        Command::Build { libraries, file, output } => source::build(&libraries, &file, output),
-        Command::Wit { libraries, file, interface } => source::wit(&libraries, &file, interface.as_deref()),
+        Command::Build(build) => build.run(),
+        Command::Wit { libraries, file, interface } => wit::wit(&libraries, &file, interface.as_deref()),
+        Command::Meta { libraries, file, json } => source::meta(&libraries, &file, json),
+        Command::Completions { shell } => completions(shell),
         Command::New { name } => new::new(&name),
     };
-    ExitCode::from(match outcome.unwrap_or_else(report) {
-        Status::Success => 0,
-        Status::Failed => 1,
-        Status::Refused => 2,
-        Status::Faulted => 3,
-        Status::Chosen(status) => status,
+    outcome.unwrap_or_else(report).into()
+}
+
+/// Clap would take a number such as `-1e-5` for flags. With a space before it, it is the same JSON.
+fn arguments() -> impl Iterator<Item = OsString> {
+    let is_call = std::env::args_os().nth(1).is_some_and(|command| command == "call");
+    std::env::args_os().map(move |argument| match argument.as_encoded_bytes() {
+        [b'-', b'0'..=b'9', rest @ ..] if is_call && (rest.contains(&b'e') || rest.contains(&b'E')) => {
+            OsString::from_iter([" ".into(), argument])
+        }
+        _ => argument,
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Status> {
+    // Given the output itself, it would panic when that is closed.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "hanki", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(Status::Success)
 }
 
 fn report(error: anyhow::Error) -> Status {
@@ -144,17 +175,7 @@ fn report(error: anyhow::Error) -> Status {
         Some(hanki::CheckError::Rejected(diagnostics)) => Some(diagnostics),
         _ => error.downcast_ref(),
     };
-    match (rejected, error.downcast_ref::<std::io::Error>()) {
-        (Some(diagnostics), _) => source::show(diagnostics),
-        // Whoever was reading has had enough, as `head` does.
-        (_, Some(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => return Status::Chosen(141),
-        _ => complain(format_args!("error: {}", hanki::printable(&format!("{error:#}")))),
-    }
+    let Some(diagnostics) = rejected else { return Status::of_error(error) };
+    source::show(diagnostics);
     Status::Refused
-}
-
-/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
-fn complain(message: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{message}");
 }

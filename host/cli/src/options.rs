@@ -6,15 +6,17 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use hanki::{Builder, Host, Module};
+use serde::{Deserialize, Serialize};
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq, Serialize, Deserialize)]
 pub struct Libraries {
     /// Another directory for `use` and `module.load!` to look in
     #[arg(id = "lib-path", long = "lib-path", value_name = "DIR", value_parser = directory)]
     pub paths: Vec<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Sandbox {
     #[command(flatten)]
     pub libraries: Libraries,
@@ -54,8 +56,10 @@ pub struct Shares {
     files: Vec<PathBuf>,
 }
 
-#[derive(Clone)]
-struct Timeout(Option<Duration>);
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Timeout {
+    limit: Option<Duration>,
+}
 
 pub fn host() -> Result<Host> {
     Ok(Host::builder().default_disk_cache().build()?)
@@ -69,11 +73,23 @@ impl Sandbox {
         let builder = self.allow_write.iter().fold(builder, Builder::allow_write);
         let builder = self.allow_net.iter().fold(builder, Builder::allow_net);
         let builder = self.allow_env.iter().fold(builder, Builder::allow_env);
-        let builder = self.timeout.iter().fold(builder, |builder, timeout| builder.timeout(timeout.0));
+        let builder = self.timeout.iter().fold(builder, |builder, timeout| builder.timeout(timeout.limit));
         let builder = self.memory.into_iter().fold(builder, Builder::memory);
         let builder = self.disk.into_iter().fold(builder, Builder::disk);
         let builder = self.instances.into_iter().fold(builder, Builder::instances);
         self.connections.into_iter().fold(builder, Builder::connections)
+    }
+
+    /// Whether any flag was given but `--lib-path`.
+    pub fn grants_or_limits(&self) -> bool {
+        *self != Sandbox { libraries: Libraries { paths: self.libraries.paths.clone() }, ..Sandbox::default() }
+    }
+
+    /// Refuses hosts and variables that could be granted nowhere, by starting an empty module with them.
+    pub fn check_names(&self, host: &Host) -> Result<()> {
+        let names =
+            Sandbox { allow_net: self.allow_net.clone(), allow_env: self.allow_env.clone(), ..Sandbox::default() };
+        Ok(names.apply(host.plugin()).load_source("the program", "# Nothing.").map(drop)?)
     }
 }
 
@@ -104,7 +120,7 @@ fn time(text: &str) -> Result<Timeout> {
         timeout.is_some() || text == "none",
         "write a time above 0 with its unit, such as 500ms, 5s or 2m, or none"
     );
-    Ok(Timeout(timeout))
+    Ok(Timeout { limit: timeout })
 }
 
 fn size(text: &str) -> Result<u64> {

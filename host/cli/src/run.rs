@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hanki::{Builder, Ending, Watcher};
+use hanki::{Builder, Watcher};
 
 use crate::options::{Sandbox, Shares, host};
 use crate::{Status, complain};
@@ -23,16 +23,5 @@ pub fn run(
     let shared = shares.load(sandbox.apply(prepared(host.plugin())))?;
     let program = shared.iter().fold(prepared(host.program()), Builder::share);
     let program = sandbox.apply(if is_sandboxed { program } else { program.trusted() });
-    Ok(match program.run(file, arguments)? {
-        // The system keeps only a byte, and would make a success of 256.
-        Ending::Exited(status) => Status::Chosen(status.try_into().unwrap_or(u8::MAX)),
-        Ending::Threw(thrown) => {
-            complain(format_args!("error: uncaught throw: {thrown}"));
-            Status::Failed
-        }
-        Ending::Faulted(report) => {
-            complain(format_args!("fault: {report}"));
-            Status::Faulted
-        }
-    })
+    Ok(Status::of_program(program.run(file, arguments)?))
 }

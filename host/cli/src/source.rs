@@ -1,79 +1,56 @@
-//! The commands that run nothing: `hanki check`, `hanki build` and `hanki wit`.
+//! `hanki check` and `hanki meta`, and what the other commands that run nothing share with them.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hanki::abi::{Interface, wit};
-use hanki::compiler::{BuildOptions, Checked, Diagnostics, Purpose};
+use anyhow::{Context, Result};
+use hanki::compiler::{Checked, Diagnostics, Purpose};
 use hanki::{Module, ModuleLoadError};
 
 use crate::options::{Libraries, host};
-use crate::{Status, complain};
+use crate::{Status, complain, wit};
 
 pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Result<Status> {
     let module = libraries.paths.iter().fold(host()?.plugin::<Module>(), hanki::Builder::lib_path);
-    if is_wasm(file) {
+    let manifest = if is_wasm(file) {
         module.compile(file)?;
+        None
     } else {
         let checked = checked(libraries, file, Purpose::Module)?;
         checked.verify()?;
         show(checked.warnings());
-    }
+        against.map(|_| checked.manifest())
+    };
     let Some(against) = against else { return Ok(Status::Success) };
-    let (host_file, name) = against.rsplit_once(':').context("--against takes FILE:TRAIT, such as host.hk:Greeter")?;
-    let interface = checked(libraries, host_file.as_ref(), Purpose::Module)?.interface(name)?;
-    match module.against(interface).compile(file) {
-        Err(mismatch @ ModuleLoadError::IncompatibleInterface(..)) => {
-            complain(format_args!("error: {mismatch}"));
-            Ok(Status::Failed)
-        }
-        other => Ok(other.map(|_| Status::Success)?),
-    }
-}
-
-pub fn build(libraries: &Libraries, file: &Path, output: Option<PathBuf>) -> Result<Status> {
-    let output = output.unwrap_or_else(|| file.with_extension("wasm"));
-    let is_input = file.canonicalize().is_ok_and(|input| output.canonicalize().is_ok_and(|output| output == input));
-    ensure!(!is_input, "the output would overwrite {}; name another with -o", file.display());
-    ensure!(
-        output.extension().is_none_or(|ending| ending != "hk"),
-        "{} names a source file; name another with -o",
-        output.display()
-    );
-    let component = if is_wasm(file) {
-        let encoder = wit_component::ComponentEncoder::default().validate(true).module(&fs::read(file)?);
-        encoder
-            .and_then(|mut encoder| encoder.encode())
-            .with_context(|| format!("cannot make a component of {}", file.display()))?
+    let (other, name) = match against.rsplit_once(':').filter(|_| !wit::is_wit(against.as_ref())) {
+        Some((other, name)) => (Path::new(other), Some(name)),
+        None => (Path::new(against), None),
+    };
+    let mismatches = if wit::is_wit(other) {
+        let world = wit::world(other, name)?;
+        let found = match manifest {
+            Some(manifest) => world.mismatches(&manifest),
+            None => world.mismatches_of_component(&fs::read(file)?)?,
+        };
+        found.into_iter().map(|(name, why)| format!("`{name}` does not match: in {}, {why}", file.display())).collect()
     } else {
-        let checked = checked(libraries, file, Purpose::Module)?;
-        let built = checked.build(&BuildOptions::default())?;
-        show(checked.warnings());
-        built.component
+        let name = name.context("--against takes FILE:TRAIT, such as host.hk:Greeter, or a .wit file")?;
+        match module.against(checked(libraries, other, Purpose::Module)?.interface(name)?).compile(file) {
+            Err(mismatch @ ModuleLoadError::IncompatibleInterface(..)) => vec![mismatch.to_string()],
+            other => other.map(|_| Vec::new())?,
+        }
     };
-    replace(&output, &component).with_context(|| format!("cannot write {}", output.display()))?;
-    Ok(Status::Success)
+    mismatches.iter().for_each(|mismatch| complain(format_args!("error: {}", hanki::printable(mismatch))));
+    Ok(if mismatches.is_empty() { Status::Success } else { Status::Failed })
 }
 
-pub fn wit(libraries: &Libraries, file: &Path, interface: Option<&str>) -> Result<Status> {
-    let text = match interface {
-        None if is_wasm(file) => {
-            wit_of_component(file).with_context(|| format!("cannot read the world of {}", file.display()))?
-        }
-        None => {
-            let manifest = checked(libraries, file, Purpose::Module)?.manifest();
-            let mut world = wit::World::new(&file.file_stem().unwrap_or_default().to_string_lossy());
-            for Interface { name, methods } in &manifest.externs {
-                methods.iter().for_each(|method| _ = world.import(name, &method.signature));
-            }
-            manifest.exports.iter().for_each(|export| _ = world.export(&export.signature));
-            printed(&world, file)?
-        }
-        Some(name) => printed(&wit::World::of(&checked(libraries, file, Purpose::Module)?.interface(name)?), file)?,
-    };
-    write!(io::stdout(), "{}", hanki::printable(&text))?;
+pub fn meta(libraries: &Libraries, file: &Path, as_json: bool) -> Result<Status> {
+    let description = hanki::describe(&hanki::Host::new()?, file, &libraries.paths)?;
+    let text = if as_json { serde_json::to_string_pretty(&description)? + "\n" } else { description.to_string() };
+    // JSON escapes most control characters itself, and only a terminal is spared the rest.
+    let is_verbatim = as_json && !io::stdout().is_terminal();
+    write!(io::stdout(), "{}", if is_verbatim { (&text).into() } else { hanki::printable(&text) })?;
     Ok(Status::Success)
 }
 
@@ -89,33 +66,10 @@ pub fn show(diagnostics: &Diagnostics) {
     }
 }
 
-fn printed(world: &wit::World, file: &Path) -> Result<String> {
-    world.check().map_err(|error| anyhow!("{}: {error}", file.display()))?;
-    Ok(world.text())
-}
-
-fn wit_of_component(file: &Path) -> Result<String> {
-    let decoded = wit_component::decode_reader(File::open(file)?.take(64 << 20))?;
-    let others: Vec<_> =
-        decoded.resolve().packages.iter().map(|(id, _)| id).filter(|&id| id != decoded.package()).collect();
-    let mut printer = wit_component::WitPrinter::default();
-    printer.print(decoded.resolve(), decoded.package(), &others)?;
-    Ok(printer.output.to_string())
-}
-
 /// Only a regular file is looked into, since reading a pipe would use it up.
 pub fn is_wasm(file: &Path) -> bool {
     let mut magic = [0; 4];
     file.is_file()
         && File::open(file).and_then(|mut opened| opened.read_exact(&mut magic)).is_ok()
         && magic == *b"\0asm"
-}
-
-/// Writes a file whole or not at all, so that a host that is watching it never loads half.
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
-        return fs::write(path, content);
-    }
-    let draft = path.with_added_extension(format!("{}.draft", std::process::id()));
-    fs::write(&draft, content).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft))
 }

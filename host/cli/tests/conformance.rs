@@ -3,6 +3,9 @@
 //! A case is a bash script, then files, each under a `-- name --` line. The script runs in a fresh directory that holds
 //! those files, with `hanki` on its path, an empty cache, the leak check on and `HANKI_ROOT` naming the repository. It
 //! passes when it prints the file `stdout`, and `hanki` never panicked or aborted, whatever the script made of that.
+//!
+//! Each case that says `hanki run` is there again under `exe::`, with its programs built by `hanki build --exe`. Those
+//! run with `--ignored`. A comment that starts `# Not through --exe:` leaves a case out, and says why.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -20,10 +23,27 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Stands in for `hanki`, and notes the statuses of a panic and of the signals that a crash raises.
 const WRAPPER: &str = r#"#!/usr/bin/env bash
-"$HANKI_EXECUTABLE" "$@" <&0 &
+command=("$HANKI_EXECUTABLE" "$@")
+if [[ $HANKI_THROUGH_EXE && $1 = run && " $* " != *" --watch "* && " $* " != *" --share "* ]]; then
+  flags=() rest=("${@:2}")
+  while ((${#rest[@]})) && [[ ${rest[0]} != -- ]]; do
+    [[ ${rest[0]} = *.hk || ${rest[0]} = *.wasm ]] && file=${rest[0]}
+    flags+=("${rest[0]}") rest=("${rest[@]:1}")
+  done
+  # What it loads is found beside it.
+  built=$(dirname -- "$file")/.executable-$$
+  trap 'rm -f "$built"' EXIT
+  if refusal=$("$HANKI_EXECUTABLE" build --exe -o "$built" "${flags[@]}" 2>&1 </dev/null); then
+    command=("$built" "${rest[@]:1}") refusal=
+  else
+    refusal="status $?: $refusal"
+  fi
+fi
+"${command[@]}" <&0 &
 trap 'kill $! 2>/dev/null' INT TERM
 wait $!
 status=$?
+[[ $refusal && ($status != 2 || $refusal != "status 2"*) ]] && echo "only --exe fails, with $refusal" >> "$HANKI_CRASHES"
 case $status in 101 | 132 | 134 | 135 | 136 | 139) echo "status $status from hanki $*" >> "$HANKI_CRASHES" ;; esac
 exit $status
 "#;
@@ -38,12 +58,19 @@ fn main() -> ExitCode {
     let programs = tempfile::tempdir().unwrap();
     fs::write(programs.path().join("hanki"), WRAPPER).unwrap();
     fs::set_permissions(programs.path().join("hanki"), fs::Permissions::from_mode(0o755)).unwrap();
-    let trial = |case: PathBuf| {
+    let trial = |case: &PathBuf, through_exe: bool| {
         let name = case.strip_prefix(&directory).unwrap().with_extension("").display().to_string();
-        let (root, programs) = (root.clone(), programs.path().to_owned());
-        Trial::test(name, move || run(&case, &root, &programs))
+        let (case, root, programs) = (case.clone(), root.clone(), programs.path().to_owned());
+        let name = if through_exe { format!("exe::{name}") } else { name };
+        Trial::test(name, move || run(&case, &root, &programs, through_exe)).with_ignored_flag(through_exe)
     };
-    libtest_mimic::run(&Arguments::from_args(), cases.into_iter().map(trial).collect()).exit_code()
+    let runs_a_program = |case: &&PathBuf| {
+        let (script, _) = parse(&fs::read_to_string(case).unwrap());
+        script.contains("hanki run") && !script.contains("# Not through --exe:")
+    };
+    let through_exe = cases.iter().filter(runs_a_program).map(|case| trial(case, true));
+    let trials = cases.iter().map(|case| trial(case, false)).chain(through_exe).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
 fn find_cases(directory: &Path, cases: &mut Vec<PathBuf>) {
@@ -56,7 +83,7 @@ fn find_cases(directory: &Path, cases: &mut Vec<PathBuf>) {
     }
 }
 
-fn run(case: &Path, root: &Path, programs: &Path) -> Result<(), Failed> {
+fn run(case: &Path, root: &Path, programs: &Path, through_exe: bool) -> Result<(), Failed> {
     let text = fs::read_to_string(case)?;
     let (script, mut files) = parse(&text);
     let expected =
@@ -77,6 +104,7 @@ fn run(case: &Path, root: &Path, programs: &Path) -> Result<(), Failed> {
         .env("HANKI_CHECK_LEAKS", "1")
         .env("HANKI_ROOT", root)
         .env("HANKI_EXECUTABLE", env!("CARGO_BIN_EXE_hanki"))
+        .env("HANKI_THROUGH_EXE", if through_exe { "1" } else { "" })
         .env("HANKI_CRASHES", at("crashes"))
         .stdin(Stdio::null())
         .stdout(File::create(at("out"))?)
