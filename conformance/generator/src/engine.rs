@@ -28,7 +28,12 @@ pub fn check(source: &str) -> Result<Checked, Refusal> {
 
 /// With the leak check on.
 pub fn build(checked: &Checked, optimised: bool) -> Result<Vec<u8>, Refusal> {
-    let options = BuildOptions { target: Target::Portable, check_leaks: true, unoptimised: !optimised };
+    let options = BuildOptions {
+        target: Target::Portable,
+        check_leaks: true,
+        unoptimised: !optimised,
+        ..BuildOptions::default()
+    };
     guarded(|| checked.build(&options)).map(|built| built.component)
 }
 

@@ -7,6 +7,7 @@
 //! host replaces each number with the receiver's, and may leave the list on.
 
 mod layout;
+mod plain;
 mod structure;
 #[cfg(test)]
 mod tests;

@@ -52,6 +52,15 @@ impl Interface {
     }
 }
 
+impl Shape {
+    /// The declaration of each struct and sum type in it, innermost first.
+    pub fn declarations(&self) -> Vec<String> {
+        let mut declarations = Vec::new();
+        declare(self, &mut declarations);
+        declarations
+    }
+}
+
 pub(crate) fn declare(shape: &Shape, declarations: &mut Vec<String>) {
     shape.parts().for_each(|part| declare(part, declarations));
     let json = |name: &Option<String>| name.as_ref().map_or(String::new(), |name| format!("@json({name:?}) "));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effects, Interface, Signature};
+use crate::{Constant, Effects, Interface, ModuleSettings, Picture, Requirement, Signature};
 
 /// The component's custom section that holds the manifest, as JSON.
 pub const MANIFEST_SECTION: &str = "hanki.meta.v1";
@@ -16,7 +16,13 @@ pub struct Manifest {
     pub target: String,
     pub exports: Vec<Export>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constants: Vec<Constant>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unexported: Vec<Unexported>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Requirement>,
+    #[serde(default, skip_serializing_if = "ModuleSettings::is_default")]
+    pub modules: ModuleSettings,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub externs: Vec<Interface>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -25,6 +31,9 @@ pub struct Manifest {
     pub main: Option<Program>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<Test>,
+    /// Only in a hackable build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hackable: Option<Picture>,
 }
 
 /// A `pub` function. It has a typed export, a wire entry, or both.
@@ -39,7 +48,7 @@ pub struct Export {
     pub entry: Option<u32>,
 }
 
-/// A `pub` function that cannot be in a module interface, kept so that a mismatch can say why.
+/// A `pub` function or constant that cannot be in a module interface, kept so that a mismatch can say why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unexported {
     pub name: String,
@@ -96,10 +105,24 @@ impl Manifest {
         if manifest.target != TARGET {
             return Err(ManifestError::Malformed(format!("its target is `{}`, not `{TARGET}`", manifest.target)));
         }
-        let externs = manifest.externs.iter().flat_map(|interface| &interface.methods).map(|method| &method.signature);
-        let mut signatures = manifest.exports.iter().map(|export| &export.signature).chain(externs);
-        signatures.try_for_each(Signature::check).map_err(ManifestError::Malformed)?;
-        manifest.actors.iter().try_for_each(crate::actor::Actor::check).map_err(ManifestError::Malformed)?;
+        manifest.check().map_err(ManifestError::Malformed)?;
         Ok(manifest)
+    }
+
+    /// Its functions and constants alone, which is all that `require!` needs of it.
+    pub fn members(self) -> Manifest {
+        let (requires, modules, externs, actors, main, tests, hackable) = Default::default();
+        Manifest { requires, modules, externs, actors, main, tests, hackable, ..self }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let externs = self.externs.iter().flat_map(|interface| &interface.methods).map(|method| &method.signature);
+        let required = self.requires.iter().flat_map(|requirement| &requirement.functions);
+        let mut signatures = self.exports.iter().map(|export| &export.signature).chain(externs).chain(required);
+        signatures.try_for_each(Signature::check)?;
+        let mut constants = self.requires.iter().flat_map(|of| &of.constants).chain(&self.constants);
+        constants.try_for_each(|constant| constant.signature().check())?;
+        self.actors.iter().try_for_each(crate::actor::Actor::check)?;
+        self.hackable.iter().flat_map(|picture| &picture.required).try_for_each(|required| required.check())
     }
 }

@@ -30,6 +30,13 @@ impl Signature {
     }
 }
 
+impl Shape {
+    /// Whether a value of one can be read as the other.
+    pub fn same_structure(&self, other: &Shape) -> bool {
+        compare(self, other).is_ok()
+    }
+}
+
 fn fit(expected: &Signature, found: &Signature) -> Result<Fit, String> {
     if expected.params.len() != found.params.len() {
         return Err(format!("it takes {}, not {}", counted(found.params.len(), "parameter"), expected.params.len()));

@@ -29,6 +29,11 @@ impl Shape {
     /// How many parts a shape may have, counting a type each time that it is used.
     pub const MAX_PARTS: usize = 10_000;
 
+    /// That of a struct or a sum type.
+    pub fn name(&self) -> Option<&str> {
+        if let Shape::Struct { name, .. } | Shape::Sum { name, .. } = self { Some(name) } else { None }
+    }
+
     /// The shapes directly inside this one.
     pub fn parts(&self) -> Box<dyn Iterator<Item = &Shape> + '_> {
         match self {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hanki::compiler::{BuildOptions, Purpose, Target};
 
-use crate::options::Sandbox;
+use crate::options::{Hackable, Sandbox};
 use crate::source::{checked, is_wasm, show};
 use crate::standalone::Terms;
 use crate::{Status, executable};
@@ -28,11 +28,13 @@ pub struct Build {
     #[arg(long)]
     exe: bool,
     /// Make a WASI 0.2 command, for hosts that do not know Hanki
-    #[arg(long, conflicts_with = "exe")]
+    #[arg(long, conflicts_with_all = ["exe", "hackable"])]
     wasi: bool,
     /// Give the executable only what is granted, and limit its time and memory
     #[arg(long = "sandbox")]
     is_sandboxed: bool,
+    #[command(flatten)]
+    hackable: Hackable,
     #[command(flatten)]
     sandbox: Sandbox,
 }
@@ -74,7 +76,7 @@ impl Build {
             return self.wrapped().with_context(|| format!("cannot make a component of {}", self.file.display()));
         }
         let checked = checked(&self.sandbox.libraries, &self.file, Purpose::Module)?;
-        let mut options = BuildOptions::default();
+        let mut options = BuildOptions { hackable: self.hackable.mode, ..BuildOptions::default() };
         if self.exe {
             options.target = Target::Hosted { typed: Vec::new(), wire: Vec::new(), main: true };
             options.check_leaks = std::env::var_os("HANKI_CHECK_LEAKS").is_some_and(|value| value == "1");
@@ -87,7 +89,7 @@ impl Build {
     }
 
     fn wrapped(&self) -> Result<Vec<u8>> {
-        ensure!(!self.wasi, "--wasi needs Hanki source");
+        ensure!(!self.wasi && self.hackable.mode.is_none(), "--wasi and --hackable need Hanki source");
         let mut bytes = Vec::new();
         File::open(&self.file)?.take(MOST_READ).read_to_end(&mut bytes)?;
         if !wasmparser::Parser::is_core_wasm(&bytes) {

@@ -5,6 +5,7 @@ mod call;
 mod executable;
 mod new;
 mod options;
+mod repl;
 mod run;
 mod source;
 mod standalone;
@@ -45,6 +46,8 @@ enum Command {
         #[arg(long)]
         watch: bool,
         #[command(flatten)]
+        hackable: options::Hackable,
+        #[command(flatten)]
         sandbox: Sandbox,
         #[command(flatten)]
         shares: Shares,
@@ -67,6 +70,15 @@ enum Command {
         /// One JSON value for each argument
         #[arg(value_name = "JSON", allow_negative_numbers = true)]
         arguments: Vec<String>,
+    },
+    /// Open a hackable, sandboxed prompt in a module's scope
+    Repl {
+        #[command(flatten)]
+        sandbox: Sandbox,
+        #[command(flatten)]
+        shares: Shares,
+        /// A .hk file, or a component built with --hackable
+        file: Option<PathBuf>,
     },
     /// Report errors without running anything
     Check {
@@ -130,12 +142,13 @@ fn main() -> ExitCode {
         return status;
     }
     let outcome = match Arguments::parse_from(arguments()).command {
-        Command::Run { is_sandboxed, watch, sandbox, shares, file, arguments } => {
-            run::run(is_sandboxed, watch, &sandbox, &shares, &file, arguments)
+        Command::Run { is_sandboxed, watch, hackable, sandbox, shares, file, arguments } => {
+            run::run(is_sandboxed, watch, hackable.mode, &sandbox, &shares, &file, arguments)
         }
         Command::Call { sandbox, shares, file, name, arguments } => {
             call::call(&sandbox, &shares, &file, &name, &arguments)
         }
+        Command::Repl { sandbox, shares, file } => repl::repl(&sandbox, &shares, file.as_deref()),
         Command::Check { libraries, file, against, upgrades } => source::check(&libraries, &file, against.as_deref())
             .and_then(|status| match upgrades {
                 Some(old) => Ok(status.max(upgrades::check(&libraries, &file, &old)?)),

@@ -50,6 +50,14 @@ pub struct Sandbox {
 }
 
 #[derive(Args)]
+pub struct Hackable {
+    /// Keep the source, so that `reflect` can list, evaluate and replace; with =read, not replace
+    #[arg(id = "hackable", long = "hackable", value_name = "read", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "full", value_parser = hackable)]
+    pub mode: Option<hanki::Hackable>,
+}
+
+#[derive(Args)]
 pub struct Shares {
     /// A module whose functions meet `extern`s
     #[arg(long = "share", value_name = "FILE")]
@@ -111,6 +119,11 @@ impl Shares {
 fn directory(text: &str) -> Result<PathBuf> {
     ensure!(Path::new(text).is_dir(), "there is no such directory");
     Ok(text.into())
+}
+
+fn hackable(text: &str) -> Result<hanki::Hackable> {
+    ensure!(text == "full" || text == "read", "write --hackable, or --hackable=read");
+    Ok(if text == "read" { hanki::Hackable::Read } else { hanki::Hackable::Full })
 }
 
 fn time(text: &str) -> Result<Timeout> {

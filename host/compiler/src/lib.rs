@@ -7,6 +7,7 @@ mod counts;
 mod diagnostic;
 mod emit;
 mod graph;
+pub mod hack;
 mod ir;
 mod link;
 mod lower;
@@ -18,13 +19,13 @@ mod resolve;
 mod source;
 mod syntax;
 
-use hanki_abi::{Interface, Manifest};
+use hanki_abi::{Hackable, Interface, Manifest};
 
 use diagnostic::Problem;
 pub use diagnostic::{Code, Diagnostic, Diagnostics, Location, Severity};
 pub use reference::{ReferenceItem, ReferenceModule, library_reference};
 use resolve::program::{Item, Program, TraitKind};
-pub use source::{MAX_SOURCE_BYTES, NoSources, Source, SourceError, Sources};
+pub use source::{MAX_SOURCE_BYTES, NoSources, Required, Source, SourceError, Sources};
 
 /// The stages recurse on trees whose height is limited; this holds the tallest, whatever thread calls.
 const STACK_BYTES: usize = 128 << 20;
@@ -34,11 +35,19 @@ pub fn check(entry: Source, sources: &dyn Sources, purpose: Purpose) -> Result<C
     on_large_stack(|| {
         let mut problems = Vec::new();
         let program = resolve::resolve(entry, sources, purpose, &mut problems);
-        check::check_program(&program, &mut problems);
+        Checked::new(program, problems, purpose)
+    })
+}
+
+/// What a file offers, from its declarations alone. So two files may require each other.
+pub fn outline(entry: Source, sources: &dyn Sources) -> Result<Manifest, Diagnostics> {
+    on_large_stack(|| {
+        let mut problems = Vec::new();
+        let program = resolve::declarations(entry, sources, &mut problems);
         if problems.iter().any(Problem::is_error) {
             return Err(Diagnostics::locate(problems, &program.files));
         }
-        Ok(Checked { warnings: Diagnostics::locate(problems, &program.files), program: Some(program), purpose })
+        Ok(manifest::Outline::of(&program, Purpose::Module, &Target::NO_WAY_IN, None).manifest)
     })
 }
 
@@ -71,8 +80,7 @@ impl Checked {
 
     /// The exports, externs and actors of the entry file. No export has a way in yet.
     pub fn manifest(&self) -> Manifest {
-        let none = Target::Hosted { typed: Vec::new(), wire: Vec::new(), main: false };
-        on_large_stack(|| manifest::Outline::of(self.program(), Purpose::Module, &none).manifest)
+        on_large_stack(|| manifest::Outline::of(self.program(), Purpose::Module, &Target::NO_WAY_IN, None).manifest)
     }
 
     /// The module interface of that name in the entry file.
@@ -106,6 +114,14 @@ impl Checked {
         self.stage(|program| pipeline::listing(program, options))
     }
 
+    fn new(program: Program, mut problems: Vec<Problem>, purpose: Purpose) -> Result<Checked, Diagnostics> {
+        check::check_program(&program, &mut problems);
+        if problems.iter().any(Problem::is_error) {
+            return Err(Diagnostics::locate(problems, &program.files));
+        }
+        Ok(Checked { warnings: Diagnostics::locate(problems, &program.files), program: Some(program), purpose })
+    }
+
     fn program(&self) -> &Program {
         self.program.as_ref().expect("it is taken only when dropped")
     }
@@ -130,6 +146,8 @@ pub struct BuildOptions {
     pub check_leaks: bool,
     /// Leaves out every optimisation, to compare answers with.
     pub unoptimised: bool,
+    /// Keeps the source in the manifest, for reflection.
+    pub hackable: Option<Hackable>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -143,6 +161,14 @@ pub enum Target {
     Hosted { typed: Vec<String>, wire: Vec<String>, main: bool },
     /// A `wasi:cli` command that runs `main!`, for hosts that do not know `wit/`.
     Wasi,
+    /// For a Hanki host, with a way into each binding that a hackable module has had replaced, and into nothing else.
+    Replacements,
+    /// For a Hanki host, with a way into the text of a [`hack::Probe`] alone.
+    Probe,
+}
+
+impl Target {
+    const NO_WAY_IN: Target = Target::Hosted { typed: Vec::new(), wire: Vec::new(), main: false };
 }
 
 pub struct Built {

@@ -2,9 +2,12 @@
 
 use foldhash::HashMap;
 use hanki_abi::actor::{Actor, Handler, Layout, Migration};
-use hanki_abi::{self as abi, ABI_VERSION, Export, Manifest, Signature, TARGET, Unexported, wit};
+use hanki_abi::{
+    self as abi, ABI_VERSION, Effects, Export, Hackable, Manifest, Signature, TARGET, Unexported, Visibility, wit,
+};
 
 use crate::resolve::program::{DataId, FunctionId, Program, Role, TraitId, TraitKind};
+use crate::resolve::required::Requirement;
 use crate::resolve::types::{Head, Ty};
 use crate::{Purpose, Target};
 
@@ -13,7 +16,10 @@ use crate::{Purpose, Target};
 pub(crate) enum Entry {
     /// A `pub` function, or a field's default at those type arguments.
     Function(FunctionId, Vec<Ty>),
-    /// `main!` or a test.
+    Constant(FunctionId),
+    /// A replaced binding, for older code to call.
+    Replacement(FunctionId),
+    /// `main!`, a test, or text to evaluate.
     Run(FunctionId),
     Actor(DataId, ActorEntry),
 }
@@ -35,6 +41,8 @@ pub(crate) struct Outline {
     pub typed: Vec<(FunctionId, usize)>,
     /// Whether anything that it offers has an effect.
     pub has_effects: bool,
+    /// The entry of the text to evaluate, and the one that restores the state that it reads.
+    pub probe: Option<(u32, Option<u32>)>,
 }
 
 #[derive(Default)]
@@ -59,29 +67,60 @@ impl Entries {
 }
 
 impl Outline {
-    pub fn of(program: &Program, purpose: Purpose, target: &Target) -> Outline {
+    pub fn of(program: &Program, purpose: Purpose, target: &Target, hackable: Option<Hackable>) -> Outline {
         let externs =
             program.traits.own_ids().map(TraitId).filter(|id| program.trait_def(*id).kind == TraitKind::Extern);
         let mut entries = Entries::default();
+        // Evaluated text with no effects can neither spawn an actor nor reach one.
+        let actors =
+            program.actors.iter().filter(|_| program.probe.is_none_or(|(id, _)| program.function(id).is_action()));
         let mut manifest = Manifest {
             abi: ABI_VERSION,
             target: TARGET.into(),
             exports: Vec::new(),
+            constants: Vec::new(),
             unexported: Vec::new(),
+            requires: requirements(program),
+            modules: program.settings.clone(),
             externs: externs.filter_map(|id| program.interface(id).ok()).collect(),
             // These come first, so that their numbers are the same whatever the target.
-            actors: program.actors.iter().map(|id| actor(program, *id, &mut entries)).collect(),
+            actors: actors.map(|id| actor(program, *id, &mut entries)).collect(),
             main: None,
             tests: Vec::new(),
+            hackable: hackable.map(|mode| crate::hack::picture(program, mode)),
         };
+        let replacements = manifest.hackable.iter_mut().flat_map(|picture| &mut picture.replacements);
+        for (replacement, &id) in replacements.zip(&program.replaced) {
+            let is_wired = *target == Target::Replacements && program.can_be_hooked(id);
+            replacement.entry = is_wired.then(|| entries.number(Entry::Replacement(id)));
+        }
+        let probe = program.probe.map(|(id, reads_state)| {
+            let actor = program.function(id).role.actor().filter(|_| reads_state);
+            (
+                entries.number(Entry::Run(id)),
+                actor.map(|actor| entries.number(Entry::Actor(actor, ActorEntry::Restore))),
+            )
+        });
         let wanted = match target {
             Target::Hosted { typed, wire, main } => {
                 Some(([typed, wire].map(foldhash::HashSet::<&String>::from_iter), *main))
             }
+            Target::Replacements | Target::Probe => Some((Default::default(), false)),
             Target::Portable | Target::Wasi => None,
         };
         let (mut typed, mut wit_names, mut has_effects) = (Vec::new(), HashMap::default(), !manifest.actors.is_empty());
         for (id, def) in program.functions.own_ids().map(|id| (FunctionId(id), program.function(FunctionId(id)))) {
+            if def.module == program.entry && def.role == Role::Const && def.ast.head.public {
+                let name = def.name().to_owned();
+                match program.shape(&def.result) {
+                    Ok(shape) => {
+                        let is_wired = wanted.as_ref().is_none_or(|([_, wire], _)| wire.contains(&name));
+                        let entry = is_wired.then(|| entries.number(Entry::Constant(id)));
+                        manifest.constants.push(abi::Constant { name, shape, entry });
+                    }
+                    Err(reason) => manifest.unexported.push(Unexported { name, reason: reason.unwrap_or_default() }),
+                }
+            }
             if def.module != program.entry || def.role != Role::Free {
                 continue;
             }
@@ -124,8 +163,29 @@ impl Outline {
             });
         }
         manifest.tests.sort_by_key(|test| test.line);
-        Outline { manifest, entries: entries.list, typed, has_effects }
+        Outline { manifest, entries: entries.list, typed, has_effects, probe }
     }
+}
+
+fn requirements(program: &Program) -> Vec<abi::Requirement> {
+    // Every path to one file leads to one module, which gets the grants for all that is used of it.
+    let mut used = HashMap::<u32, Effects>::default();
+    let bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
+    for (position, effects) in bodies.flat_map(|body| &body.required_effects) {
+        let all = used.entry(program.requirements[*position as usize].module.identity).or_default();
+        *all = all.union(*effects);
+    }
+    let describe = |of: &Requirement| {
+        let manifest = &of.module.manifest;
+        let functions: Vec<Signature> = manifest.exports.iter().map(|export| export.signature.clone()).collect();
+        let effects = match program.settings.visibility {
+            Visibility::Local => used.get(&of.module.identity).copied().unwrap_or_default(),
+            Visibility::Global => functions.iter().fold(Effects::NONE, |all, function| all.union(function.effects)),
+        };
+        let origin = program.file(program.module(of.from).file).source.path.clone();
+        abi::Requirement { path: of.path.clone(), origin, functions, constants: manifest.constants.clone(), effects }
+    };
+    program.requirements.iter().map(describe).collect()
 }
 
 fn actor(program: &Program, id: DataId, entries: &mut Entries) -> Actor {

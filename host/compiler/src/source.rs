@@ -1,7 +1,9 @@
 //! Source files, and places in them.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+
+use hanki_abi::{Manifest, ModuleSettings};
 
 /// The most source that one program may have, over all its files.
 pub const MAX_SOURCE_BYTES: usize = 8 << 20;
@@ -23,10 +25,29 @@ impl Source {
     }
 }
 
-/// Finds the files that `use` names.
+/// Finds the files that `use` and `require!` name.
 pub trait Sources {
     /// Reads `relative` (`lib/text.hk` for `use lib.text`) for the file whose [`Source::path`] is `user`.
     fn read(&self, user: &str, relative: &str) -> Result<Source, SourceError>;
+
+    /// Finds what `require!(path)` names in that file.
+    fn require(&self, _user: &str, _path: &str) -> Result<Required, SourceError> {
+        Err(SourceError::no_directory())
+    }
+
+    /// What `hanki.toml` says.
+    fn settings(&self) -> ModuleSettings {
+        ModuleSettings::default()
+    }
+}
+
+/// A module that `require!` names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Required {
+    /// The same for every path to one file.
+    pub identity: u32,
+    /// Its own, or for source, the [outline](crate::outline).
+    pub manifest: Arc<Manifest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +64,13 @@ pub struct NoSources;
 
 impl Sources for NoSources {
     fn read(&self, _user: &str, _relative: &str) -> Result<Source, SourceError> {
-        Err(SourceError::Unreadable("this program is a single source, with no directory to look in".into()))
+        Err(SourceError::no_directory())
+    }
+}
+
+impl SourceError {
+    pub fn no_directory() -> SourceError {
+        SourceError::Unreadable("this program is a single source, with no directory to look in".into())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::interface::Contract;
 use crate::module::{Change, Provider};
 use crate::owner::{Loading, OnLoad, Terms};
 use crate::sys::Console;
-use crate::{Compiled, Extern, Grants, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
+use crate::{Compiled, Extern, Grants, Hackable, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
 
 /// Sets up a plugin, one line for each grant. Clone it to load several alike; each gets limits of its own.
 ///
@@ -71,6 +71,7 @@ pub(crate) struct Settings {
     lib_paths: Vec<PathBuf>,
     load_roots: Vec<PathBuf>,
     loads_beside: bool,
+    hackable: Option<Hackable>,
     pub is_trusted: bool,
     pub providers: Vec<Provider>,
     /// What an untyped module is loaded for.
@@ -101,6 +102,7 @@ impl<P: Plugin> Builder<P> {
             is_trusted,
             providers,
             untyped,
+            hackable: None,
             on_load: None,
             stored: None,
         };
@@ -140,6 +142,12 @@ impl<P: Plugin> Builder<P> {
     /// Adds a directory that `use` looks in, which is how a host shares its types with plugins.
     pub fn lib_path(self, directory: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.lib_paths.push(directory.into()))
+    }
+
+    /// Keeps its source with its code, for [`Module::reflect`] and for its own `reflect` module. It can then have the
+    /// host compile text of its choosing, within its limits.
+    pub fn hackable(self, mode: impl Into<Option<Hackable>>) -> Self {
+        self.with(|settings| settings.hackable = mode.into())
     }
 
     /// Replaces all its limits.
@@ -288,11 +296,23 @@ impl Builder<Module> {
 
 impl Settings {
     pub fn compile(&self, origin: Origin, wanted: &Wanted) -> Result<Compiled, ModuleLoadError> {
-        code::prepare(&self.host, origin, &self.lib_paths, wanted)
+        code::prepare(&self.host, self.in_own_manner(origin), &self.lib_paths, wanted)
     }
 
     pub fn precompile(&self, origin: Origin, wanted: &Wanted) -> Result<(Compiled, Vec<u8>), ModuleLoadError> {
-        code::precompile(&self.host, origin, &self.lib_paths, wanted)
+        code::precompile(&self.host, self.in_own_manner(origin), &self.lib_paths, wanted)
+    }
+
+    /// It may require what it will be able to load. A grant that cannot be made is reported when it is loaded.
+    fn in_own_manner(&self, mut origin: Origin) -> Origin {
+        origin.manner.hackable = self.hackable;
+        if self.is_trusted {
+            origin.manner.reach = Files::everything().clone();
+        } else if self.loads_beside || !self.load_roots.is_empty() {
+            let paths = [&self.load_roots[..], &self.grants.read, &self.grants.write].concat();
+            origin.manner.reach = Files::everything().narrowed(&paths, &[], &self.host).unwrap_or_default();
+        }
+        origin
     }
 
     pub fn load(
@@ -306,7 +326,7 @@ impl Settings {
         let roots = Files::everything().narrowed(&self.load_roots, &[], &self.host).map_err(refused)?;
         let within = if self.loads_beside { Files::everything().clone() } else { Files::default() };
         let loading = (self.loads_beside || !self.load_roots.is_empty()).then_some(Loading { roots, within });
-        let Settings { host, limits, console, lib_paths, is_trusted, providers, on_load, stored, .. } = self;
+        let Settings { host, limits, console, lib_paths, is_trusted, providers, on_load, stored, hackable, .. } = self;
         let (above, granted) = (host.0.budget.clone(), Mutex::new(Arc::new(granted)));
         let terms = Terms {
             host,
@@ -320,6 +340,7 @@ impl Settings {
             arguments,
             lib_paths,
             loading,
+            hackable,
         };
         Module::new(
             terms,

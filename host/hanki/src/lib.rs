@@ -27,6 +27,7 @@
 //! | load from a path, a string or bytes, pinned or compiled before | [`Origin`] |
 //! | reload, cancel, measure, or call by name with JSON | [`Module`] |
 //! | send to an actor without waiting, snapshot or hibernate it | [`Pending`], [`Module::snapshot`], [`Module::status`] |
+//! | look inside a live plugin, and mend it | [`Builder::hackable`], [`Environment`], [`Prompt`] |
 //! | run a `main!` or a file's tests | [`Builder::run`], [`Builder::tests`] |
 
 // The derives name this crate as its users do.
@@ -48,6 +49,7 @@ mod module;
 mod origin;
 mod owner;
 mod program;
+mod reflection;
 mod status;
 mod sys;
 mod text;
@@ -61,6 +63,7 @@ pub use data::{Data, Encode};
 pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError, SnapshotError};
 pub use grants::Grants;
 pub use hanki_abi as abi;
+pub use hanki_abi::Hackable;
 pub use hanki_compiler as compiler;
 pub use hanki_macros::{Data, interface, interface_from_wit};
 pub use host::{Host, HostBuilder, Network, NetworkFuture};
@@ -69,6 +72,7 @@ pub use limits::{Limits, Usage};
 pub use module::{Module, Pending, WeakModule};
 pub use origin::Origin;
 pub use program::{Ending, Tests};
+pub use reflection::{Environment, Prompt, PromptError, ReflectError};
 pub use serde_json::{Value, json};
 pub use status::{Health, Remains, Status};
 pub use text::printable;

@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use hanki_abi::Hackable;
 use hanki_compiler::MAX_SOURCE_BYTES;
 use ring::digest::{SHA256, digest};
 
 use crate::grants::Files;
+use crate::owner::Owner;
 use crate::{Compiled, ModuleLoadError, text};
 
 /// The most that a component may hold.
@@ -32,6 +34,27 @@ pub struct Origin {
     is_precompiled: bool,
     /// For bytes: where `use` and `load!` look first.
     directory: Option<PathBuf>,
+    pub(crate) manner: Manner,
+}
+
+/// What the one who loads some source decides about its compiling.
+#[derive(Clone, Default)]
+pub(crate) struct Manner {
+    /// Where it may `require!` from, besides where it may `use` from.
+    pub reach: Files,
+    pub hackable: Option<Hackable>,
+}
+
+impl Manner {
+    /// That of new code for a module that is loaded.
+    pub fn of(owner: &Owner) -> Manner {
+        let mut reach = Files::default();
+        if let Some(loading) = &owner.terms.loading {
+            reach.extend(&loading.roots);
+            reach.extend(&owner.authority().files);
+        }
+        Manner { reach, hackable: owner.terms.hackable }
+    }
 }
 
 #[derive(Clone)]
@@ -51,6 +74,15 @@ pub(crate) struct Input {
     pub directory: Option<PathBuf>,
     /// All that whoever asked for it may read, which bounds what it may `use`.
     pub within: Option<Files>,
+    pub manner: Manner,
+}
+
+impl Input {
+    /// The same for every path to its file.
+    pub fn real_path(&self) -> PathBuf {
+        let path = self.path.clone().unwrap_or_default();
+        path.canonicalize().unwrap_or(path)
+    }
 }
 
 /// The file that some code came from, to read it again.
@@ -100,7 +132,11 @@ impl Origin {
     }
 
     fn new(kind: Kind) -> Origin {
-        Origin { kind, pin: None, is_precompiled: false, directory: None }
+        Origin { kind, pin: None, is_precompiled: false, directory: None, manner: Manner::default() }
+    }
+
+    pub(crate) fn in_manner_of(self, owner: &Owner) -> Origin {
+        Origin { manner: Manner::of(owner), ..self }
     }
 
     pub(crate) fn is_precompiled(&self) -> bool {
@@ -114,12 +150,21 @@ impl Origin {
             Kind::Compiled(compiled) => {
                 return Err(ModuleLoadError::cannot_load(compiled.name(), "pin it when it is compiled"));
             }
-            Kind::Bytes { name, bytes } => Input { name, bytes, path: None, directory: self.directory, within: None },
+            Kind::Bytes { name, bytes } => {
+                Input { name, bytes, path: None, directory: self.directory, within: None, manner: self.manner }
+            }
             Kind::Path(path) => {
                 let name = path.display().to_string();
                 let read = File::open(&path).and_then(read_code);
                 let bytes = read.map_err(|error| ModuleLoadError::cannot_load(&name, describe(&error)))?;
-                Input { name, bytes, directory: path.parent().map(Path::to_owned), path: Some(path), within: None }
+                Input {
+                    name,
+                    bytes,
+                    directory: path.parent().map(Path::to_owned),
+                    path: Some(path),
+                    within: None,
+                    manner: self.manner,
+                }
             }
         };
         if let Some(pin) = self.pin {

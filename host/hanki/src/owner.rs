@@ -1,11 +1,11 @@
 //! What belongs to a loaded module whatever code it runs: it outlives every instance and every reload.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 
-use hanki_abi::Effects;
+use hanki_abi::{Effects, Hackable};
 
 use crate::actors::Tree;
 use crate::actors::scheduler::Share;
@@ -34,6 +34,8 @@ pub(crate) struct Owner {
     pub backoff: Backoff,
     pub reloads: AtomicU64,
     pub restarts: AtomicU64,
+    /// Someone has the turn to replace one of its bindings.
+    pub is_being_edited: AtomicBool,
     dependents: Mutex<Dependents>,
 }
 
@@ -56,6 +58,8 @@ pub(crate) struct Terms {
     pub lib_paths: Vec<PathBuf>,
     /// `None` if it may load nothing.
     pub loading: Option<Loading>,
+    /// How its source is compiled, and the most that reflection may do.
+    pub hackable: Option<Hackable>,
 }
 
 /// Where a module may load others from, besides its lib paths and its read grants.
@@ -96,6 +100,7 @@ impl Owner {
             backoff,
             reloads,
             restarts,
+            is_being_edited: false.into(),
             dependents,
         })
     }

@@ -20,10 +20,12 @@
 //! | `E0301`, `W0001` | compiling reports this code, and no other error |
 //! | `fault` | running ends in a fault |
 //! | `hackable` | run with `--hackable` |
+//! | `session FILE` | in place of a language: what is typed at `hanki repl FILE`, after each prompt, and all that it answers |
 //! | `file=data/a.txt` | on a fence of any language: saved under that name for the later blocks of its page |
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use libtest_mimic::{Failed, Trial};
@@ -55,6 +57,12 @@ fn trials_of(page: &str) -> Vec<Trial> {
     for (index, fence) in fences.iter().enumerate() {
         if let Some(name) = fence.file_name() {
             files.insert(name.to_owned(), fence.body.clone());
+        }
+        if let [kind, entry] = &fence.words[..]
+            && kind == "session"
+        {
+            let example = Example { fence: fence.clone(), entry: entry.clone(), files: files.clone(), output: None };
+            trials.push(Trial::test(format!("{page}:{}", fence.line), move || example.converse()));
         }
         if !fence.has("hanki") {
             continue;
@@ -150,22 +158,38 @@ struct Example {
 }
 
 impl Example {
-    fn run(&self) -> Result<(), Failed> {
-        let scratch = tempfile::tempdir()?;
-        let directory = scratch.path().join("work");
+    /// `hanki`, in a directory of `scratch` that has the page's files.
+    fn hanki(&self, scratch: &Path) -> Result<Command, Failed> {
+        let directory = scratch.join("work");
         for (name, text) in &self.files {
             let path = directory.join(name);
             fs::create_dir_all(path.parent().ok_or("a file has no directory")?)?;
             fs::write(path, text)?;
         }
-        let result = Command::new(env!("CARGO_BIN_EXE_hanki"))
-            .args(self.command())
-            .arg(&self.entry)
-            .current_dir(directory)
-            .env("XDG_CACHE_HOME", scratch.path().join("cache"))
-            .env("HANKI_CHECK_LEAKS", "1")
-            .stdin(Stdio::null())
-            .output()?;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hanki"));
+        command.current_dir(directory).env("XDG_CACHE_HOME", scratch.join("cache")).env("HANKI_CHECK_LEAKS", "1");
+        Ok(command)
+    }
+
+    fn converse(&self) -> Result<(), Failed> {
+        let (scratch, mut typed, mut promised) = (tempfile::tempdir()?, String::new(), String::new());
+        for line in self.fence.body.split_inclusive('\n') {
+            match line.strip_prefix("hanki> ").or(line.strip_prefix("   ..> ")) {
+                Some(line) => typed += line,
+                None => promised += line,
+            }
+        }
+        let [input, output] = ["typed", "answered"].map(|name| scratch.path().join(name));
+        fs::write(&input, typed)?;
+        let (mut hanki, both) = (self.hanki(scratch.path())?, File::create(&output)?);
+        hanki.args(["repl", &self.entry]).stdin(File::open(input)?).stdout(both.try_clone()?).stderr(both).status()?;
+        let answered = fs::read_to_string(output)?;
+        if answered == promised { Ok(()) } else { Err(format!("it answers:\n{answered}").into()) }
+    }
+
+    fn run(&self) -> Result<(), Failed> {
+        let scratch = tempfile::tempdir()?;
+        let result = self.hanki(scratch.path())?.args(self.command()).arg(&self.entry).stdin(Stdio::null()).output()?;
         let (printed, message) = (String::from_utf8_lossy(&result.stdout), String::from_utf8_lossy(&result.stderr));
         match self.fault_in(result.status.code(), &printed, &message) {
             Some(fault) => Err(format!("{fault}\n\n{}\n{printed}{message}", self.files[&self.entry]).into()),

@@ -23,11 +23,11 @@ pub(super) enum Reply {
     Ignored,
 }
 
-fn number(value: u32, span: Span) -> Expr {
+pub(super) fn number(value: u32, span: Span) -> Expr {
     Expr { kind: ExprKind::Integer(value.into()), ty: Ty::U32, span }
 }
 
-fn tuple(parts: Vec<(u32, Expr)>, types: Vec<Ty>, span: Span) -> Expr {
+pub(super) fn tuple(parts: Vec<(u32, Expr)>, types: Vec<Ty>, span: Span) -> Expr {
     Expr { kind: ExprKind::Construct(0, parts), ty: Ty::node(Head::Tuple, types), span }
 }
 
@@ -38,9 +38,7 @@ impl Checker<'_> {
     }
 
     fn actor_call(&mut self, name: &str, types: Vec<Ty>, arguments: Vec<Expr>, span: Span) -> Expr {
-        let id = self.program.library_function("actor", name);
-        let ty = self.program.function(id).result.with(&types);
-        Expr { kind: ExprKind::Call(id, types, arguments.into_iter().map(Argument::Value).collect()), ty, span }
+        self.library_call(("actor", name), types, arguments, span)
     }
 
     /// `self`.
@@ -62,7 +60,7 @@ impl Checker<'_> {
         }
         let value = self.use_local(state, span);
         // A pure function that calls an action has its error already.
-        Some(if helper.is_action() && self.local(state).is_var {
+        Some(if helper.is_action() && (self.local(state).is_var || self.function.is_action()) {
             Argument::Var(self.place(value))
         } else {
             Argument::Value(value)

@@ -5,7 +5,7 @@ use super::infer::Leaning;
 use super::scope::Binding;
 use super::tree::{Expr, ExprKind, LocalId, Operator, Pattern, PatternKind};
 use crate::diagnostic::{Code, Problem};
-use crate::resolve::program::Item;
+use crate::resolve::program::{Item, Role};
 use crate::resolve::types::{Head, Ty};
 use crate::source::Span;
 use crate::syntax::ast::{self, ExprKind as Ast, Name};
@@ -53,7 +53,9 @@ impl Checker<'_> {
     fn refuse_locals(&mut self, pattern: &ast::Pattern) {
         match &pattern.kind {
             ast::PatternKind::Tuple(parts) => parts.iter().for_each(|part| self.refuse_locals(part)),
-            ast::PatternKind::Name(name) if self.find_local(&name.text).is_some() => {
+            ast::PatternKind::Name(name)
+                if self.find_local(&name.text).is_some_and(|local| !self.is_from_earlier_line(local)) =>
+            {
                 let problem = Problem::new(Code::NotAssignable, name.span, format!("`{}` is already bound", name.text));
                 self.report(problem.help(
                     "`name: Type = …` only binds: choose another name, or leave out the type to assign to a `var`",
@@ -94,8 +96,9 @@ impl Checker<'_> {
     }
 
     fn target<'a>(&mut self, written: &'a ast::Expr) -> (Target<'a>, Ty) {
+        let can_be_rebound = |local: LocalId| !self.local(local).is_var && self.is_from_earlier_line(local);
         match &written.kind {
-            Ast::Name(name) if self.find_local(&name.text).is_none() && !self.is_constant(name) => {
+            Ast::Name(name) if self.find_local(&name.text).is_none_or(can_be_rebound) && !self.is_constant(name) => {
                 (Target::New(name), self.learned.get(&name.span.start).cloned().unwrap_or_else(|| self.fresh()))
             }
             Ast::Tuple(parts) => {
@@ -147,7 +150,11 @@ impl Checker<'_> {
 
     /// Holds a checked expression to being a place, and notes that its variable changes here.
     pub fn place(&mut self, value: Expr) -> Expr {
-        let root = value.root();
+        let root = match &value.root().kind {
+            // A required module's constant.
+            ExprKind::Block(steps) if let [_, kept @ Expr { kind: ExprKind::Const(_), .. }] = &steps[..] => kept,
+            _ => value.root(),
+        };
         let problem = match root.kind {
             ExprKind::Error => return value,
             ExprKind::Local(local) if self.local(local).is_var && !self.is_captured(local) => {
@@ -182,6 +189,9 @@ impl Checker<'_> {
         let help = match self.bindings[id.0 as usize] {
             Binding::Plain if is_whole => format!("bind it with `var {name} = …`, or choose a new name here"),
             Binding::Plain => format!("bind it with `var {name} = …`"),
+            _ if Some(id) == self.state_local() && matches!(self.function.role, Role::Probe(_)) => {
+                "this is a copy of the state: only a handler changes the real one".into()
+            }
             _ if Some(id) == self.state_local() => "a helper that changes the state has a name that ends in `!`".into(),
             Binding::Param if name == "self" => "declare the method with `var self`".into(),
             Binding::Param => {

@@ -27,6 +27,10 @@ impl Checker<'_> {
     pub fn call(&mut self, callee: &ast::Expr, written: &[ast::Argument], expected: &Ty, span: Span) -> Expr {
         let has_labels = written.iter().any(|argument| argument.label.is_some());
         let given = Given { checked: Vec::new(), written, span, name_span: callee.span };
+        let given = match self.own_message(callee, given) {
+            Ok(message) => return message,
+            Err(given) => given,
+        };
         let value = match (
             self.path(callee, if has_labels { Wanted::Struct } else { Wanted::Value(expected) }),
             &callee.kind,
@@ -56,6 +60,9 @@ impl Checker<'_> {
         let method = match ty {
             Ty::Never => return receiver,
             Ty::Error => return self.abandon(given),
+            _ if let Some(of) = self.program.requirement_of(&ty) => {
+                return self.required_call(receiver, of, name, given);
+            }
             _ if name.text == "entry" && ty.is(self.program.known.map) => return self.entry(receiver, &ty, given),
             _ if name.text != "to_string" && ty.is(self.program.known.actor_ref) => {
                 return self.message(receiver, name, given, Reply::Awaited);
@@ -86,6 +93,19 @@ impl Checker<'_> {
                 self.call_function(method, None, given, expected)
             }
         }
+    }
+
+    /// A call that the compiler itself makes, by module and name. Its effects are the caller's to demand.
+    pub fn library_call(
+        &mut self,
+        (module, name): (&str, &str),
+        types: Vec<Ty>,
+        arguments: Vec<Expr>,
+        span: Span,
+    ) -> Expr {
+        let id = self.program.library_function(module, name);
+        let ty = self.program.function(id).result.with(&types);
+        Expr { kind: ExprKind::Call(id, types, arguments.into_iter().map(Argument::Value).collect()), ty, span }
     }
 
     /// Looks for errors in the arguments of a call that cannot be checked.
@@ -158,6 +178,8 @@ impl Checker<'_> {
         self.check_var_roots(&arguments);
         arguments.extend(self.state_argument(function, &arguments, span));
         if function.has("caller") {
+            // Text that was set or evaluated speaks for the file that it is in the scope of.
+            let span = Span { file: self.program.module(self.function.module).file, ..Span::default() };
             arguments.push(Argument::Value(Expr { kind: ExprKind::Origin, ty: self.program.known.string(), span }));
         }
         self.runs(id);
@@ -167,7 +189,7 @@ impl Checker<'_> {
         self.demand_of_call(function, &type_args, &result, given.name_span);
         let call = Expr { kind: ExprKind::Call(id, type_args, arguments), ty: result, span };
         let is_extern = matches!(function.role, Role::ExternMethod(..));
-        if !is_extern && !matches!(function.role, Role::ModuleMethod(..)) {
+        if !is_extern && !function.has("faults") && !matches!(function.role, Role::ModuleMethod(..)) {
             return call;
         }
         let call = self.meet_fault(call, function.name());
@@ -184,6 +206,9 @@ impl Checker<'_> {
         }
         let mut effects = function.effects.with(type_args);
         effects.passes = false;
+        if function.has("faults") {
+            effects.throws.retain(|thrown| *thrown != self.program.known.fault());
+        }
         if matches!(function.role, Role::ModuleMethod(..)) {
             effects.throws.push(Ty::data(self.program.known.handle_invalid, []));
         }

@@ -118,6 +118,12 @@ impl Checker<'_> {
             Ast::Spawn(actor) => return self.spawn(actor, span),
             Ast::Send(message) => return self.send(message, Reply::Future, span),
             Ast::Await(future) => return self.wait(future, span),
+            Ast::Require(path) => return self.required_module(path, span),
+            Ast::RequiredConstant(requirement, position) => return self.read_required(*requirement, *position, span),
+            Ast::Message(value) => {
+                let value = self.infer(value);
+                return self.library_call(("handle", "message"), vec![value.ty.clone()], vec![value], span);
+            }
             Ast::Error | Ast::Skipped => return self.fail_quietly(span),
         };
         Expr { kind, ty, span }

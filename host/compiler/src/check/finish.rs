@@ -78,8 +78,8 @@ impl Checker<'_> {
         }
         problems.append(&mut self.problems);
         self.writes.sort_unstable();
-        let Checker { locals, closures, writes, escaping, meets_extern_fault, uses, .. } = self;
-        (Body { locals, value, closures, solved, writes, escaping, meets_extern_fault }, uses)
+        let Checker { locals, closures, writes, escaping, meets_extern_fault, required_effects, uses, .. } = self;
+        (Body { locals, value, closures, solved, writes, escaping, meets_extern_fault, required_effects }, uses)
     }
 
     /// One type that nothing decided: later ones mostly follow from it.

@@ -19,6 +19,7 @@ impl Checker<'_> {
         match self.field_position(&ty, name) {
             Some(position) => self.field_at(base, &ty, position, span),
             None if ty == Ty::Never => base,
+            None if let Some(of) = self.program.requirement_of(&ty) => self.required_constant(base, of, name, span),
             None => {
                 let problem = self.no_member(&ty, name, false);
                 self.problems.extend(problem);

@@ -16,6 +16,8 @@ mod member;
 mod operator;
 mod path;
 mod pattern;
+pub(crate) mod probe;
+mod required;
 mod scope;
 pub(crate) mod tree;
 mod uses;
@@ -80,6 +82,18 @@ fn check_function(
     let parsed =
         is_skipped.then(|| crate::syntax::parse_body(&program.file(value.span.file).source.text, value.span, problems));
     let value = parsed.as_ref().unwrap_or(value);
+    let (body, uses, ()) =
+        in_passes(program, function, problems, |checker| (checker.branch(value, &function.result), ()));
+    (body, uses)
+}
+
+/// Has `check` check a body among the function's parameters, again if that has shown more of its bindings' types.
+fn in_passes<T>(
+    program: &Program,
+    function: &Function,
+    problems: &mut Vec<Problem>,
+    check: impl Fn(&mut Checker) -> (Expr, T),
+) -> (Body, Uses, T) {
     let mut learned = HashMap::default();
     let mut passes = 1;
     loop {
@@ -91,10 +105,11 @@ fn check_function(
                 if param.is_var { Binding::VarParam } else { Binding::Param },
             );
         }
-        let value = checker.branch(value, &function.result);
+        let (value, more) = check(&mut checker);
         let found = if checker.is_stuck && passes < MOST_PASSES { checker.lessons() } else { Vec::new() };
         if found.is_empty() {
-            return checker.finish(value, problems);
+            let (body, uses) = checker.finish(value, problems);
+            return (body, uses, more);
         }
         learned.extend(found);
         passes += 1;
@@ -119,6 +134,7 @@ struct Checker<'a> {
     writes: Vec<(u32, LocalId)>,
     escaping: Vec<Ty>,
     meets_extern_fault: bool,
+    required_effects: Vec<(u32, hanki_abi::Effects)>,
     uses: Uses,
     /// How many problems the program had before this body.
     earlier_problems: usize,
@@ -151,6 +167,7 @@ impl<'a> Checker<'a> {
             writes: Vec::new(),
             escaping: Vec::new(),
             meets_extern_fault: false,
+            required_effects: Vec::new(),
             uses: Uses::default(),
             earlier_problems: 0,
             required: Vec::new(),
@@ -172,7 +189,7 @@ impl<'a> Checker<'a> {
     /// Notes a constant that is read, or a function that is called.
     fn runs(&mut self, id: FunctionId) {
         if self.frames.len() == 1 {
-            self.uses.runs.push(id);
+            self.uses.runs.push(FunctionId(self.program.functions.position(id.0)));
         }
     }
 

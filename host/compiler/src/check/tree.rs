@@ -21,6 +21,8 @@ pub(crate) struct Body {
     pub escaping: Vec<Ty>,
     /// It catches or declares the `Fault` of a call to an extern, which a typed import cannot report.
     pub meets_extern_fault: bool,
+    /// For each call into a required module, the position of the requirement and the function's effects.
+    pub required_effects: Vec<(u32, hanki_abi::Effects)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -16,6 +16,12 @@ impl FunctionLowerer<'_, '_> {
         ([Operand::NULL, Operand::u32(address)], record)
     }
 
+    /// Leaves zeros in its slot.
+    pub fn take_state(&mut self, state: &Ty) -> Operands {
+        let (spot, record) = self.state_slot(state);
+        self.take(spot, &record.cells)
+    }
+
     /// Gives the reply.
     pub fn actor_entry(&mut self, actor: DataId, entry: ActorEntry, message: &[Operand]) -> Flow {
         let (program, ty) = (self.cx.program, Ty::data(actor, []));
@@ -59,7 +65,7 @@ impl FunctionLowerer<'_, '_> {
         let (def, (spot, record)) = (self.cx.program.function(id), self.state_slot(ty));
         let types: Vec<Ty> = def.written_params().iter().map(|param| param.ty.clone()).collect();
         let mut words: Operands = self.read_message(&types, message).into_iter().flatten().collect();
-        words.extend(self.take(spot, &record.cells));
+        words.extend(self.take_state(ty));
         let call = |lowerer: &mut Self| {
             let (kinds, handler) =
                 (lowerer.result_kinds(id, &[]), lowerer.cx.instance(id, Vec::new(), Vec::new(), def.span()));

@@ -14,12 +14,16 @@ use crate::source::Span;
 const MOST_FOLDED: usize = 24;
 
 impl Lowerer<'_> {
+    fn can_change(&self, id: FunctionId) -> bool {
+        self.hooks.is_some() && (self.program.functions.own_ids().contains(&id.0) || self.program.can_be_hooked(id))
+    }
+
     /// How many nodes the constant has, if it is to be folded in.
     fn simple_size(&mut self, id: FunctionId, depth: usize) -> Option<usize> {
         if let Some(size) = self.simple_constants.get(&id) {
             return *size;
         }
-        let body = crate::check::body(self.program, id).filter(|_| depth < MOST_FOLDED);
+        let body = crate::check::body(self.program, id).filter(|_| depth < MOST_FOLDED && !self.can_change(id));
         let size =
             body.and_then(|body| self.node_count(&body.value, &body.solved, depth)).filter(|size| *size <= MOST_FOLDED);
         *self.simple_constants.entry(id).or_insert(size)
@@ -59,7 +63,7 @@ impl Lowerer<'_> {
 
 impl FunctionLowerer<'_, '_> {
     /// Where a constant is kept: first whether it has been worked out, then its value.
-    fn storage(&mut self, id: FunctionId) -> (Spot, Record) {
+    pub fn storage(&mut self, id: FunctionId) -> (Spot, Record) {
         let layout = self.layout(&self.cx.program.function(id).result);
         let record = Record::new([&[Word::U32][..], &layout.words], 0);
         ([Operand::NULL, Operand::u32(self.cx.address_of(Static::Constant(id), record.size))], record)
@@ -67,7 +71,9 @@ impl FunctionLowerer<'_, '_> {
 
     pub fn constant(&mut self, id: FunctionId, span: Span) -> Flow {
         self.at(span);
-        if self.cx.simple_size(id, 0).is_some() {
+        if self.cx.can_change(id) {
+            return Some(self.changing_constant(id));
+        } else if self.cx.simple_size(id, 0).is_some() {
             // With no `def`, its faults belong to the line that uses it, and its arithmetic is checked.
             let body = crate::check::body(self.cx.program, id)?;
             let outer = (std::mem::replace(&mut self.body, body), self.def.take());

@@ -10,7 +10,7 @@ use super::value::Words;
 use super::{Lowered, Lowerer, Static};
 use crate::diagnostic::{Code, Problem};
 use crate::ir::{FuncId, Kind, Op, Operand, Operands, Width};
-use crate::manifest::{Entry, Outline};
+use crate::manifest::{ActorEntry, Entry, Outline};
 use crate::resolve::program::{FunctionId, Program, Role};
 use crate::resolve::types::Ty;
 use crate::source::Span;
@@ -38,13 +38,16 @@ pub(crate) fn lower(
     if options.target == Target::Wasi {
         return super::wasi::lower(program, options);
     }
-    let Outline { manifest, entries, typed, has_effects } = Outline::of(program, purpose, &options.target);
+    let Outline { mut manifest, entries, typed, has_effects, .. } =
+        Outline::of(program, purpose, &options.target, options.hackable);
     let mut cx = Lowerer::new(program, options);
     let is_portable = options.target == Target::Portable;
     let mut bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
     cx.has_wired_externs = !is_portable || bodies.any(|body| body.meets_extern_fault);
-    cx.has_host = !is_portable || has_effects;
-    cx.effects = manifest.effects();
+    cx.has_host = !is_portable || has_effects || cx.hooks.is_some();
+    if !matches!(options.target, Target::Probe | Target::Replacements) {
+        cx.effects = manifest.effects();
+    }
     for (id, position) in typed {
         cx.typed_export(id, &manifest.exports[position].signature);
     }
@@ -57,6 +60,9 @@ pub(crate) fn lower(
     cx.world
         .check()
         .map_err(|error| Problem::new(Code::NotPortable, origin, format!("this module has no WIT world: {error}")))?;
+    if let (Some(picture), Some(hooks)) = (&mut manifest.hackable, &cx.hooks) {
+        picture.hooks = hooks.iter().filter_map(|id| program.binding_of(*id)).collect();
+    }
     Ok((cx.finish()?, manifest))
 }
 
@@ -75,6 +81,7 @@ impl Lowerer<'_> {
         let (def, name) = (self.program.function(id), wit::name(&signature.name));
         let types: Vec<Ty> = def.params.iter().map(|param| param.ty.clone()).collect();
         let function = self.lifted(&types, present(&self.program.reply_type(def)), def.span(), |lowerer, values| {
+            lowerer.catch_up(false);
             lowerer.reply_of(id, &[], &values)
         });
         self.world.export(signature);
@@ -129,7 +136,9 @@ impl Lowerer<'_> {
         let kinds: Vec<Kind> = self.layouts.of(&bytes).kinds().collect();
         let mut function_of = |entry: &Entry| {
             let origin = match entry {
-                Entry::Function(id, _) | Entry::Run(id) => self.program.function(*id).span(),
+                Entry::Function(id, _) | Entry::Constant(id) | Entry::Replacement(id) | Entry::Run(id) => {
+                    self.program.function(*id).span()
+                }
                 Entry::Actor(id, _) => self.program.data(*id).ast.name.span,
             };
             self.glue("entry", (&kinds, &kinds), origin, |lowerer, message| lowerer.entry_body(entry, message))
@@ -233,7 +242,13 @@ impl FunctionLowerer<'_, '_> {
 
     fn entry_body(&mut self, entry: &Entry, message: &[Operand]) -> Flow {
         let program = self.cx.program;
+        match entry {
+            Entry::Actor(_, ActorEntry::Start | ActorEntry::Handler(_)) => self.catch_up(true),
+            Entry::Actor(..) => {}
+            _ => self.catch_up(false),
+        }
         let (ty, reply) = match entry {
+            Entry::Replacement(id) => return self.replacement_entry(*id, message),
             Entry::Actor(actor, entry) => return self.actor_entry(*actor, *entry, message),
             Entry::Function(id, args) => {
                 let def = program.function(*id);
@@ -241,12 +256,20 @@ impl FunctionLowerer<'_, '_> {
                     self.read_message(&def.params.iter().map(|param| param.ty.clone()).collect::<Vec<_>>(), message);
                 (self.cx.program.reply_type(def).with(args), self.reply_of(*id, args, &values)?)
             }
+            Entry::Constant(id) => {
+                let def = program.function(*id);
+                (def.result.clone(), self.constant(*id, def.span())?)
+            }
             Entry::Run(id) => {
-                let (def, ty) =
-                    (program.function(*id), Ty::data(program.known.result, [Ty::unit(), program.known.string()]));
+                let def = program.function(*id);
+                let result = if def.result == Ty::Never { Ty::unit() } else { def.result.clone() };
+                let ty = Ty::data(program.known.result, [result, program.known.string()]);
+                let types: Vec<Ty> = def.written_params().iter().map(|param| param.ty.clone()).collect();
+                let mut words = self.read_message(&types, message).concat_words();
+                words.extend(def.role.actor().map(|actor| self.take_state(&Ty::data(actor, []))).unwrap_or_default());
                 let throws =
                     if def.role == Role::Test { self.escaping(def.body.get()?) } else { def.effects.throws.clone() };
-                let call = |lowerer: &mut Self| Some(lowerer.call_plainly(*id, &[], &[]));
+                let call = |lowerer: &mut Self| Some(lowerer.call_plainly(*id, &[], &words));
                 let reply =
                     self.as_result(&ty, &throws, call, |lowerer, ty, thrown| lowerer.describe_thrown(ty, &thrown))?;
                 (ty, reply)

@@ -102,12 +102,16 @@ impl FunctionLowerer<'_, '_> {
     /// Gives the result in a reply, or throws its error.
     fn open_reply(&mut self, def: &Function, words: Operands) -> Flow {
         let Some(error) = def.effects.throws.first() else { return (def.result != Ty::Never).then_some(words) };
-        let ty = self.cx.program.reply_type(def);
+        Some(self.result_or_throw(&self.cx.program.reply_type(def), error, &words))
+    }
+
+    /// `ty` is a `Result` with that error.
+    pub fn result_or_throw(&mut self, ty: &Ty, error: &Ty, words: &[Operand]) -> Operands {
         let fine = self.code.branch(words[0]);
-        let thrown = self.field(&ty, &words, 1, 0);
+        let thrown = self.field(ty, words, 1, 0);
         self.throw::<()>(error, &thrown);
         self.code.enter(fine);
-        Some(self.field(&ty, &words, 0, 0))
+        self.field(ty, words, 0, 0)
     }
 
     pub fn write_message(&mut self, types: &[Ty], values: &[Operands]) -> Operands {

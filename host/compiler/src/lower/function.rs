@@ -55,6 +55,7 @@ static NO_BODY: LazyLock<Body> = LazyLock::new(|| Body {
     writes: Vec::new(),
     escaping: Vec::new(),
     meets_extern_fault: false,
+    required_effects: Vec::new(),
 });
 
 impl<'a> Lowerer<'a> {
@@ -115,6 +116,7 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
             (Source::Apply(ty, _), _) => (lowerer.apply_body(ty), "apply"),
             (Source::Copy(ty), _) => (lowerer.copy_body(ty), "copy"),
             (Source::Initialise(constant), _) => (lowerer.initialise_body(*constant), "initialise"),
+            (Source::Current(constant), _) => (lowerer.current_body(*constant), "current"),
             (Source::Function(_), def) => {
                 (def.and_then(|def| lowerer.function_body(def)), def.map_or("", Function::name))
             }
@@ -165,6 +167,7 @@ impl<'l, 'a> FunctionLowerer<'l, 'a> {
             _ => Inlining::IfWorthwhile,
         };
         self.at(def.span());
+        self.hook(def, &values);
         match def.role {
             Role::ModuleMethod(..) => self.module_method(def, &values),
             Role::ExternMethod(of, position) => self.extern_method(def, of, position, &values),

@@ -56,6 +56,17 @@ impl FunctionLowerer<'_, '_> {
             "is_signed" => flag(integer?.is_signed()),
             "select" => self.code.prim(Prim::Select, &[words[1], words[2], words[0]]),
             "has_host" => flag(self.cx.has_host),
+            "has_hooks" => flag(self.cx.hooks.is_some()),
+            "enabled" => flag(self.cx.options.hackable.is_some()),
+            "layout_json" => {
+                return match self.cx.program.layout(&types[0]) {
+                    Ok(layout) => Some(self.text(&serde_json::to_string(&layout).ok()?)),
+                    Err(reason) => {
+                        let message = format!("`eval!` cannot give this type, because {}", reason.unwrap_or_default());
+                        self.fail(Problem::new(Code::NotPortable, self.origin, message))
+                    }
+                };
+            }
             "checks_leaks" => flag(self.cx.options.check_leaks),
             "trap" => return self.literal(&words).and_then(|cause| self.trap(&cause)),
             "refuse" =>

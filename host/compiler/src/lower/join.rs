@@ -34,8 +34,11 @@ impl FunctionLowerer<'_, '_> {
         let writes = &self.body.writes[self.body.writes.partition_point(|(at, _)| *at < span.start)..];
         let writes = &writes[..writes.partition_point(|(at, _)| *at < span.end)];
         self.code.work += writes.len() / 16;
+        // The parameters of a replaced function are in another file, and the variables of a prompt follow its line.
+        let is_param = |local: &LocalId| self.def.is_some_and(|def| (local.0 as usize) < def.params.len());
         let is_outer = |local: &LocalId| {
-            self.body.locals[local.0 as usize].span.start < span.start && self.locals.contains_key(local)
+            let is_inside = (span.start..span.end).contains(&self.body.locals[local.0 as usize].span.start);
+            (is_param(local) || !is_inside) && self.locals.contains_key(local)
         };
         let mut changed: Vec<LocalId> = writes.iter().map(|(_, local)| *local).filter(is_outer).collect();
         changed.sort_unstable();

@@ -11,6 +11,7 @@ pub(crate) mod doors;
 mod expression;
 mod foreign;
 mod function;
+mod hooks;
 mod intrinsic;
 mod join;
 mod layout;
@@ -26,6 +27,7 @@ mod wasi;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use hanki_abi::Hackable;
 use hanki_abi::wit::World;
 
 use crate::BuildOptions;
@@ -64,6 +66,8 @@ enum Source {
     Copy(Ty),
     /// Works out a constant and stores it.
     Initialise(FunctionId),
+    /// Gives a constant that can change.
+    Current(FunctionId),
 }
 
 struct Instance {
@@ -86,6 +90,8 @@ pub(crate) struct Lowerer<'a> {
     /// Whether externs go through `hanki:plugin/modules`.
     has_wired_externs: bool,
     externs: Vec<TraitId>,
+    /// The functions that look for a replacement of themselves. None in a program that cannot replace its own.
+    hooks: Option<Vec<FunctionId>>,
     /// Whether the host will write into memory that it must ask for.
     needs_allocator: bool,
     layouts: Layouts<'a>,
@@ -146,6 +152,7 @@ impl<'a> Lowerer<'a> {
             effects: hanki_abi::Effects::ALL,
             has_wired_externs: true,
             needs_allocator: false,
+            hooks: (options.hackable == Some(Hackable::Full) && program.may_replace_its_own()).then(Vec::new),
             externs: program
                 .traits
                 .own_ids()

@@ -17,7 +17,7 @@ use crate::{BuildOptions, Purpose, Target};
 
 pub(super) fn lower(program: &Program, options: &BuildOptions) -> Result<(Lowered, Manifest), Problem> {
     let target = Target::Hosted { typed: Vec::new(), wire: Vec::new(), main: true };
-    let Outline { mut manifest, entries, .. } = Outline::of(program, Purpose::Module, &target);
+    let Outline { mut manifest, entries, .. } = Outline::of(program, Purpose::Module, &target, None);
     let main = entries.iter().find_map(|entry| if let Entry::Run(id) = entry { Some(*id) } else { None });
     let (Some(main), Some(declared)) = (main, &mut manifest.main) else {
         let start = Span { file: program.module(program.entry).file, ..Span::default() };

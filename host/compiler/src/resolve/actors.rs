@@ -1,8 +1,8 @@
 //! Declares actors. An actor's state is a struct with its name, and its functions take that as a last parameter, `state`.
 
 use foldhash::HashMap;
-use hanki_abi::Shape;
 use hanki_abi::actor::{Layout, Part};
+use hanki_abi::{Interface, Shape};
 
 use super::declare::Declarer;
 use super::program::{Actor, DataId, FunctionId, Item, Program, Role};
@@ -203,6 +203,8 @@ impl Program {
             Some(Head::Interface(of)) if id == known.module => Part::Module(self.interface(of).map_err(|_| None)?),
             Some(Head::Data(actor)) if id == known.actor_ref => Part::ActorRef(self.actor_name(actor)),
             _ if id == known.module || id == known.actor_ref => return Err(None),
+            // That of an `Environment`.
+            _ if id == known.handle => Part::Module(Interface { name: String::new(), methods: Vec::new() }),
             _ if id == known.string => Part::String,
             _ if id == known.bytes => Part::Bytes,
             _ if id == known.regex => Part::Regex,

@@ -18,6 +18,7 @@ const LIBRARY_ONLY: &[&str] = &[
     "flat",
     "structural",
     "released",
+    "faults",
 ];
 
 /// Checks the attributes in a user's file. `takes_json` holds for a field or a variant.

@@ -41,6 +41,7 @@ pub(super) fn declare(program: &mut Program, doctests: Vec<Arc<ast::Function>>, 
     for doctest in doctests {
         declarer.test(&doctest);
     }
+    super::required::declare(declarer.program);
     for (required, generics) in &declarer.required {
         declarer.problems.extend(required.iter().filter_map(|required| declarer.program.unmet(required, generics)));
     }

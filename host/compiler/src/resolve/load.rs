@@ -30,17 +30,40 @@ pub(super) fn file(program: &mut Program, source: Source, is_library: bool, prob
 }
 
 /// The doctests of the entry file.
-pub(super) fn doctests(program: &mut Program, problems: &mut Vec<Problem>) -> Vec<Arc<ast::Function>> {
+pub(super) fn doctests(
+    program: &mut Program,
+    sources: &dyn Sources,
+    problems: &mut Vec<Problem>,
+) -> Vec<Arc<ast::Function>> {
     let module = program.module(program.entry);
     let source = &program.file(module.file).source;
     let doctest::Extracted { text, blocks } = doctest::extract(&source.text, &module.ast.comments);
     let file = add_file(program, Source { path: source.path.clone(), shown_as: source.shown_as.clone(), text });
+    super::required::read(program, program.entry, file, sources, problems);
     blocks.into_iter().map(|block| doctest::parse(file, &program.file(file).source.text, block, problems)).collect()
 }
 
-fn add_file(program: &mut Program, source: Source) -> FileId {
+pub(super) fn add_file(program: &mut Program, source: Source) -> FileId {
     program.files.push(Arc::new(File::new(source)));
     FileId(program.files.len() as u32 - 1)
+}
+
+/// `lib/text.hk` for `use lib.text`.
+pub(crate) fn relative_path(parts: &[ast::Name]) -> String {
+    parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join("/") + ".hk"
+}
+
+/// Merges the program's later declarations into a module.
+fn redeclare(program: &mut Program, module: ModuleId, problems: &mut Vec<Problem>) {
+    let mut items = program.module(module).ast.items.clone();
+    for text in program.declarations.clone() {
+        let file = add_file(program, Source::new("<prompt>", text));
+        super::edits::merge(
+            &mut items,
+            syntax::parse(file, &program.file(file).source.text, Bodies::Parsed, problems).items,
+        );
+    }
+    program.modules.get_mut(module.0).ast = Arc::new(ast::Module { items, ..ast::Module::default() });
 }
 
 struct Loader<'a> {
@@ -62,6 +85,9 @@ impl Loader<'_> {
         }
         let path = source.path.clone();
         let id = file(self.program, source, false, self.problems);
+        if self.loaded.is_empty() && !self.program.declarations.is_empty() {
+            redeclare(self.program, id, self.problems);
+        }
         self.loaded.insert(path.clone(), id);
         let module = self.program.modules.get_mut(id.0);
         if too_large {
@@ -88,7 +114,7 @@ impl Loader<'_> {
 
     fn follow(&mut self, parts: &[ast::Name]) -> Option<ModuleId> {
         let span = parts[0].span.to(parts[parts.len() - 1].span);
-        let relative = parts.iter().map(|part| part.text.as_str()).collect::<Vec<_>>().join("/") + ".hk";
+        let relative = relative_path(parts);
         let problem = match self.sources.read(self.open.last()?, &relative) {
             Ok(source) => match (self.open.iter().position(|open| *open == source.path), self.loaded.get(&source.path))
             {

@@ -4,9 +4,10 @@
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use hanki_abi::Integer;
+use hanki_abi::{Integer, ModuleSettings, Replacement};
 use smol_str::SmolStr;
 
+use super::required::Requirement;
 use super::types::{EffectSet, Head, Ty};
 use crate::check::tree::Body;
 use crate::source::{File, FileId, Span};
@@ -56,16 +57,28 @@ pub(crate) struct Program {
     pub entry: ModuleId,
     pub tests: Vec<FunctionId>,
     pub actors: Vec<DataId>,
+    pub settings: ModuleSettings,
+    pub requirements: Vec<Requirement>,
+    /// The position among those of each path that a module requires. None for one that could not be read.
+    pub required_paths: HashMap<(ModuleId, String), Option<u32>>,
+    /// The changes of a hackable module, and the function that each replacement was made to.
+    pub declarations: Vec<String>,
+    pub replacements: Vec<Replacement>,
+    pub replaced: Vec<FunctionId>,
+    /// Text to evaluate, and whether it reads its actor's state.
+    pub probe: Option<(FunctionId, bool)>,
 }
 
 pub(crate) struct Layered<T: 'static> {
     pub(super) library: &'static [T],
     pub(super) own: Vec<T>,
+    /// Each of the library's that is replaced, and the position of what stands in for it.
+    pub(super) moved: Vec<(u32, u32)>,
 }
 
 impl<T> Default for Layered<T> {
     fn default() -> Self {
-        Layered { library: &[], own: Vec::new() }
+        Layered { library: &[], own: Vec::new(), moved: Vec::new() }
     }
 }
 
@@ -79,7 +92,22 @@ impl<T> Layered<T> {
         self.library.len() as u32..self.len()
     }
 
+    /// Where a definition really is.
+    pub fn position(&self, index: u32) -> u32 {
+        self.moved.iter().find(|(from, _)| *from == index).map_or(index, |(_, to)| *to)
+    }
+
+    pub(super) fn replace(&mut self, index: u32, def: T) {
+        if self.own_ids().contains(&index) {
+            *self.get_mut(index) = def;
+        } else {
+            self.moved.push((index, self.len()));
+            self.own.push(def);
+        }
+    }
+
     fn get(&self, index: u32) -> &T {
+        let index = self.position(index);
         self.library.get(index as usize).unwrap_or_else(|| &self.own[index as usize - self.library.len()])
     }
 
@@ -185,14 +213,21 @@ pub(crate) enum Role {
     Handler(DataId, u32),
     Helper(DataId),
     Migration(DataId),
+    /// Text to evaluate, with the actor that is its `self`. It then has the state too, to read.
+    Probe(Option<DataId>),
 }
 
 impl Role {
     pub fn actor(self) -> Option<DataId> {
-        if let Role::Handler(id, _) | Role::Helper(id) | Role::Migration(id) = self { Some(id) } else { None }
+        if let Role::Handler(id, _) | Role::Helper(id) | Role::Migration(id) | Role::Probe(Some(id)) = self {
+            Some(id)
+        } else {
+            None
+        }
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Param {
     pub name: ast::Name,
     pub ty: Ty,
@@ -286,7 +321,7 @@ known! {
     data {
         string "string" bytes "bytes" list "List" map "Map" set "Set" option "Option" result "Result" buffer "Buffer"
         module "Module" fault "Fault" handle_invalid "ModuleHandleInvalid" actor_ref "ActorRef" future "Future"
-        handle "Handle" lease "Lease" regex "Regex" conn "Conn"
+        handle "Handle" lease "Lease" regex "Regex" conn "Conn" load_error "ModuleLoadError"
     }
     traits {
         equal "Equal" order "Order" hash "Hash" text "Text" integer "Integer" float "Float" number "Number"
@@ -356,6 +391,14 @@ impl Program {
 
     pub fn file(&self, id: FileId) -> &File {
         &self.files[id.0 as usize]
+    }
+
+    /// The entry file, and each that is reached from it by `use`.
+    pub fn used_modules(&self) -> Vec<ModuleId> {
+        let own = self.modules.own_ids().map(ModuleId);
+        let used = own.clone().flat_map(|user| self.module(user).scope.modules.values().flatten().copied());
+        let used: foldhash::HashSet<ModuleId> = used.collect();
+        own.filter(|module| *module == self.entry || used.contains(module)).collect()
     }
 
     pub fn is_library(&self, module: ModuleId) -> bool {

@@ -38,6 +38,10 @@ impl Program {
         }
     }
 
+    pub fn shape(&self, ty: &Ty) -> Result<Shape, Unportable> {
+        Shaper { program: self, defaults: &mut |_, _| None, open: Vec::new(), parts: 0 }.shape(ty)
+    }
+
     pub fn signature(&self, id: FunctionId, defaults: DefaultEntries) -> Result<Signature, Unportable> {
         let function = self.function(id);
         if !function.generics.is_empty() {

@@ -6,10 +6,11 @@ use foldhash::HashSet;
 
 use super::attributes::{Spelling, misspelled};
 use super::declare::Declarer;
-use super::program::{Function, FunctionId, Generic, Param, Role};
+use super::program::{Function, FunctionId, Generic, ModuleId, Param, Program, Role};
 use super::types::{EffectSet, Ty};
 use crate::diagnostic::{Code, Problem};
 use crate::syntax::ast::{self, Name};
+use crate::syntax::required::REQUIRE;
 
 const MAX_GENERICS: usize = 64;
 
@@ -18,6 +19,21 @@ const MAX_GENERICS: usize = 64;
 pub(super) struct Owner {
     pub generics: Vec<Generic>,
     pub self_ty: Option<Ty>,
+}
+
+impl Program {
+    pub(super) fn add_value(
+        &mut self,
+        ast: &Arc<ast::Function>,
+        module: ModuleId,
+        role: Role,
+        generics: Vec<Generic>,
+        result: Ty,
+    ) -> FunctionId {
+        let (ast, self_ty, params, effects, body) =
+            (ast.clone(), None, Vec::new(), EffectSet::default(), OnceLock::new());
+        self.add_function(Function { ast, module, role, generics, self_ty, params, result, effects, body })
+    }
 }
 
 impl Declarer<'_> {
@@ -41,21 +57,15 @@ impl Declarer<'_> {
 
     /// A constant, a field's default or a test.
     pub fn value(&mut self, ast: &Arc<ast::Function>, role: Role, generics: Vec<Generic>, result: Ty) -> FunctionId {
-        self.program.add_function(Function {
-            ast: ast.clone(),
-            module: self.module,
-            role,
-            generics,
-            self_ty: None,
-            params: Vec::new(),
-            result,
-            effects: EffectSet::default(),
-            body: OnceLock::new(),
-        })
+        self.program.add_value(ast, self.module, role, generics, result)
     }
 
     pub fn function(&mut self, ast: &Arc<ast::Function>, role: Role, owner: Owner) -> FunctionId {
         self.check_head(&ast.head, &ast.name, Spelling::Function, false);
+        if ast.name.text == REQUIRE && matches!(role, Role::Free | Role::Helper(_)) {
+            self.problems
+                .push(Problem::new(Code::Naming, ast.name.span, "`require!` is reserved").help("choose another name"));
+        }
         let generics = self.generics(&owner.generics, &ast.generics);
         let is_module_method = matches!(role, Role::ModuleMethod(..));
         let self_ty = owner.self_ty.as_ref().filter(|_| !is_module_method);

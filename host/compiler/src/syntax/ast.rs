@@ -16,6 +16,8 @@ pub(crate) struct Module {
     pub skipped: foldhash::HashSet<SmolStr>,
     /// The end of the file was not read at all.
     pub is_cut: bool,
+    /// It ends inside a block, a bracket or a string.
+    pub is_unfinished: bool,
 }
 
 impl Module {
@@ -71,7 +73,7 @@ pub(crate) struct Attribute {
     pub arguments: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Item {
     Use(Vec<Name>),
     Function(Arc<Function>),
@@ -84,6 +86,21 @@ pub(crate) enum Item {
     Extern(Arc<Trait>),
     Impl(Arc<Impl>),
     Actor(Arc<Actor>),
+}
+
+impl Item {
+    /// What a later declaration must have in order to stand in for it.
+    pub fn name(&self) -> Option<String> {
+        let name = match self {
+            Item::Use(parts) => return Some(format!("use {}", parts.last()?.text)),
+            Item::Function(function) | Item::Const(function) => &function.name,
+            Item::Data(data) => &data.name,
+            Item::Trait(of) | Item::Extern(of) => &of.name,
+            Item::Actor(actor) => &actor.state.name,
+            Item::Test(_) | Item::Impl(_) => return None,
+        };
+        Some(name.text.to_string())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -159,12 +176,22 @@ pub(crate) struct Trait {
     pub methods: Vec<Arc<Function>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Impl {
     pub generics: Vec<Generic>,
     pub of_trait: Option<Type>,
     pub target: Type,
     pub methods: Vec<Arc<Function>>,
+}
+
+impl Impl {
+    /// The names of its trait, if any, and of its type.
+    pub fn subject(&self) -> (&str, &str) {
+        fn name(ty: &Type) -> &str {
+            if let TypeKind::Named { name, .. } = &ty.kind { &name.text } else { "" }
+        }
+        (self.of_trait.as_ref().map_or("", name), name(&self.target))
+    }
 }
 
 #[derive(Debug)]
@@ -234,6 +261,11 @@ pub(crate) enum ExprKind {
     Spawn(Box<Expr>),
     Send(Box<Expr>),
     Await(Box<Expr>),
+    Require(String),
+    /// The value of a required module's constant, by the positions of both. No source spells it.
+    RequiredConstant(u32, u32),
+    /// A value as the bytes of a message. No source spells it.
+    Message(Box<Expr>),
     /// `var x = e`, `var x: T = e` or `x: T = e`.
     Declare {
         is_var: bool,

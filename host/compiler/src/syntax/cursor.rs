@@ -158,6 +158,7 @@ impl<'a> Parser<'a> {
 
     pub fn expected_with(&mut self, what: &str, help: Option<&str>) {
         let token = self.token(0);
+        self.lexed.is_unfinished |= token.kind == Kind::EndOfFile && !self.recovering;
         let (found, span) = if token.starts_line
             && self.at != self.statement_start
             && (!self.in_brackets || token.kind == Kind::EndOfFile)
@@ -307,6 +308,7 @@ impl<'a> Parser<'a> {
         if self.eat(close) {
             return;
         }
+        self.lexed.is_unfinished |= self.kind() == Kind::EndOfFile;
         let closer = self.find_closer(opened, close);
         let bracket = self.lexed.tokens[opened.saturating_sub(1)];
         match (closer, self.foreign_operator()) {

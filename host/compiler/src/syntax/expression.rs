@@ -292,6 +292,7 @@ impl Parser<'_> {
     fn name_expression(&mut self) -> ExprKind {
         let next = self.token(1);
         let help = match (self.word(), next.kind) {
+            (super::required::REQUIRE, _) => return self.require(),
             ("f", Kind::StringStart) if next.start == self.token(0).end => "any string can hold values: \"total #{n}\"",
             ("r", Kind::StringStart | Kind::RawString) if next.start == self.token(0).end => "a raw string is 'text'",
             ("b", Kind::StringStart) if next.start == self.token(0).end => "write `\"text\".to_bytes()`",

@@ -41,6 +41,7 @@ impl Parser<'_> {
             (self.damaged, self.recovering, self.suspect) = (false, false, None);
         }
         module.is_cut = self.has_given_up() || self.lexed.is_cut;
+        module.is_unfinished = self.lexed.is_unfinished;
         module.comments = self.lexed.comments;
         module
     }

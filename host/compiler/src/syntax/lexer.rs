@@ -18,6 +18,8 @@ pub(super) struct Lexed {
     pub damage: Vec<u32>,
     /// The rest of the text was not read.
     pub is_cut: bool,
+    /// The text ends inside a string, or as the parser finds, inside a block or a bracket.
+    pub is_unfinished: bool,
 }
 
 pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, bodies: Bodies, problems: &mut Vec<Problem>) -> Lexed {
@@ -34,6 +36,7 @@ pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, bodies: Bodies,
             comments: Vec::new(),
             damage: Vec::new(),
             is_cut: false,
+            is_unfinished: false,
         },
         problems,
     };
@@ -277,7 +280,7 @@ impl Lexer<'_> {
         self.damaged(problem.help(format!("end it with `{mark}`")));
         self.at = self.text.len();
         self.holes.clear();
-        self.out.is_cut = true;
+        (self.out.is_cut, self.out.is_unfinished) = (true, true);
     }
 
     fn damaged(&mut self, problem: Problem) {

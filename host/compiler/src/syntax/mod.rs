@@ -8,6 +8,8 @@ mod item;
 mod lexer;
 mod literal;
 mod pattern;
+pub(crate) mod required;
+pub(crate) mod snippet;
 mod statement;
 mod token;
 mod types;

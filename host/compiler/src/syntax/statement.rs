@@ -100,6 +100,7 @@ impl Parser<'_> {
 
     /// Takes the `end` of the block that `opener` began.
     pub(super) fn end(&mut self, opener: Span) {
+        self.lexed.is_unfinished |= self.kind() == Kind::EndOfFile;
         let word = &self.text[opener.start as usize..opener.end as usize];
         let missing = || {
             let problem = Problem::new(Code::MissingEnd, opener, format!("this `{word}` has no `end`"));

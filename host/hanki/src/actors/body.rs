@@ -352,7 +352,7 @@ impl Instance {
         self.call_with_handles(entry, message, things, replies_with_handles)
     }
 
-    fn call_with_handles(
+    pub fn call_with_handles(
         &mut self,
         entry: u32,
         message: &[u8],

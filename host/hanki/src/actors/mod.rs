@@ -5,6 +5,7 @@
 //! hibernation, reloading and storing use.
 
 mod body;
+mod copy;
 mod handles;
 mod hibernation;
 mod journal;

@@ -55,7 +55,7 @@ impl Entry {
     pub fn into_code(self, key: &Key, name: &str, component: &Component) -> Result<Code, ModuleLoadError> {
         let digests = self.used.iter().map(|used| &used.digest[..]);
         let identity = self::key(&Vec::from_iter([&key[..]].into_iter().chain(digests)));
-        let mut used: Vec<String> = self.used.into_iter().map(|used| used.path).collect();
+        let mut used: Vec<String> = self.used.into_iter().filter_map(|used| used.path).collect();
         used.sort_unstable();
         used.dedup();
         Code::new(name, component, self.facts, identity, used)

@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hanki_abi::Sections;
-use hanki_compiler::{BuildOptions, Checked, Purpose, Source, Target};
+use hanki_abi::{Hackable, Manifest, Sections};
+use hanki_compiler::{BuildOptions, Checked, Diagnostics, Purpose, Source, Target};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::cache::{self, BUILD, Entry, Key};
 use super::sources::Tree;
-use super::{Compiled, Facts, Wanted, precompiled, scan};
+use super::{Compiled, Facts, Wanted, precompiled, required, scan};
+use crate::grants::Files;
 use crate::module::Bound;
 use crate::origin::{Input, MAX_COMPONENT_BYTES, is_wasm, source_text};
+use crate::reflection::Tools;
 use crate::{CheckError, Host, ModuleLoadError, Origin, engine, text};
 
 /// Validating and translating a component recurse, and the calling thread may have little stack.
@@ -29,9 +31,15 @@ pub fn check(
     match origin.into().read()? {
         Ok(compiled) => Err(not_source(compiled.name()).into()),
         Err(input) if is_wasm(&input.bytes) => Err(not_source(&input.name).into()),
-        Err(Input { name, bytes, directory, within, .. }) => {
-            let tree = Tree::new(host, directory.as_deref(), lib_paths, within.as_ref());
-            Ok(hanki_compiler::check(entry_source(&name, bytes)?, &tree, purpose)?)
+        Err(mut input) => {
+            // A file is the tool's user's own, and may require whatever they can read.
+            if input.path.is_some() {
+                input.manner.reach = Files::everything().clone();
+            }
+            let source = entry_source(&input.name, std::mem::take(&mut input.bytes))?;
+            let tree = tree(host, &input, lib_paths);
+            tree.settings().map_err(|why| ModuleLoadError::cannot_load(&input.name, why))?;
+            Ok(hanki_compiler::check(source, &tree, purpose)?)
         }
     }
 }
@@ -65,7 +73,7 @@ pub(crate) fn prepare_input(
     let (name, tree) = (&input.name, tree(host, &input, lib_paths));
     let _span = tracing::debug_span!("compile", plugin = name).entered();
     let code = stacker::grow(STACK, || {
-        let job = Job::new(host, name, bytes, wanted)?;
+        let job = Job::new(&tree, name, bytes, wanted)?;
         let key = job.key;
         if let Some(code) = host.0.cache.find(&key, name, |used| tree.still_has(used)) {
             return Ok(code);
@@ -77,8 +85,26 @@ pub(crate) fn prepare_input(
     Compiled::new(&input, code, wanted)
 }
 
-pub(super) fn tree<'a>(host: &'a Host, input: &'a Input, lib_paths: &'a [PathBuf]) -> Tree<'a> {
-    Tree::new(host, input.directory.as_deref(), lib_paths, input.within.as_ref())
+/// Code that the compiler has made from other code, in whose place it stands. `is_lasting` if it will serve calls.
+pub(crate) fn derive(
+    host: &Host,
+    old: &Compiled,
+    wasm: &[u8],
+    wanted: &Wanted,
+    is_lasting: bool,
+) -> Result<Compiled, ModuleLoadError> {
+    let _ = (host, is_lasting);
+    let (name, key) = (old.name(), cache::key(&[wasm]));
+    let code = stacker::grow(STACK, || {
+        let entry = Entry { facts: inspect(name, wasm, false)?, used: Vec::new() };
+        let component = translate(engine::engine(entry.facts.fits_pool), name, wasm)?;
+        entry.into_code(&key, name, &component).map(Arc::new)
+    })?;
+    Ok(Compiled { bound: Bound::new(name, &code, wanted)?, code, ..old.clone() })
+}
+
+pub(crate) fn tree<'a>(host: &'a Host, input: &'a Input, lib_paths: &'a [PathBuf]) -> Tree<'a> {
+    Tree::new(host, input.directory.as_deref(), lib_paths, input.within.as_ref(), &input.manner)
 }
 
 /// A file that is on its way to being a checked component.
@@ -94,11 +120,14 @@ enum Form {
 }
 
 impl Job {
-    pub fn new(host: &Host, name: &str, bytes: Vec<u8>, wanted: &Wanted) -> Result<Job, ModuleLoadError> {
+    pub fn new(tree: &Tree, name: &str, bytes: Vec<u8>, wanted: &Wanted) -> Result<Job, ModuleLoadError> {
         if !is_wasm(&bytes) {
-            let (source, settings) = (entry_source(name, bytes)?, &host.0.settings);
+            let (source, settings) = (entry_source(name, bytes)?, &tree.host.0.settings);
+            let chosen =
+                (tree.settings().map_err(|why| ModuleLoadError::cannot_load(name, why))?, tree.manner.hackable);
             let (target, purpose) = (known_target(wanted), purpose(wanted));
-            let recipe = format!("{BUILD} {target:?} {purpose:?} {} {}", settings.check_leaks, settings.unoptimised);
+            let recipe =
+                format!("{BUILD} {target:?} {purpose:?} {chosen:?} {} {}", settings.check_leaks, settings.unoptimised);
             let key = cache::key(&[recipe.as_bytes(), source.path.as_bytes(), source.text.as_bytes()]);
             Ok(Job { key, form: Form::Source(source) })
         } else {
@@ -114,12 +143,9 @@ impl Job {
         tree: &Tree,
         wanted: &Wanted,
     ) -> Result<(Vec<u8>, Entry), ModuleLoadError> {
-        let (wasm, is_from_outside) = match (self.form, host.0.settings.compiler) {
-            (Form::Component(wasm), _) => (wasm, true),
-            (Form::Source(source), Some(Compiler(build))) => (build(host, source, tree, wanted)?, false),
-            (Form::Source(_), None) => {
-                return Err(ModuleLoadError::cannot_load(name, "it is source, and this host has no compiler"));
-            }
+        let (wasm, is_from_outside) = match self.form {
+            Form::Component(wasm) => (wasm, true),
+            Form::Source(source) => ((compiler(host, name)?.build)(host, source, tree, wanted)?, false),
         };
         let facts = inspect(name, &wasm, is_from_outside)?;
         if let Some(section) = facts.manifest.as_ref().filter(|_| is_from_outside) {
@@ -131,15 +157,24 @@ impl Job {
 
 /// The one way from loading to the Hanki compiler. An executable that never makes one leaves the compiler out.
 #[derive(Clone, Copy)]
-pub(crate) struct Compiler(Build);
-
-type Build = fn(&Host, Source, &Tree, &Wanted) -> Result<Vec<u8>, ModuleLoadError>;
-
-impl Compiler {
-    pub const HANKI: Compiler = Compiler(build_source);
+pub(crate) struct Compiler {
+    build: fn(&Host, Source, &Tree, &Wanted) -> Result<Vec<u8>, ModuleLoadError>,
+    pub(super) outline: fn(Source, &Tree) -> Result<Manifest, ModuleLoadError>,
+    pub reflection: &'static Tools,
 }
 
-fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
+impl Compiler {
+    pub const HANKI: Compiler = Compiler { build: build_source, outline: required::outline, reflection: &Tools::HANKI };
+}
+
+pub(crate) fn compiler(host: &Host, name: &str) -> Result<Compiler, ModuleLoadError> {
+    host.0
+        .settings
+        .compiler
+        .ok_or_else(|| ModuleLoadError::cannot_load(name, "it is source, and this host has no compiler"))
+}
+
+pub(super) fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
     let refused = |why: &str| ModuleLoadError::cannot_load(name, why);
     if bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii().is_empty() {
         return Err(refused("the file is empty"));
@@ -156,15 +191,28 @@ fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
 }
 
 fn build_source(host: &Host, source: Source, tree: &Tree, wanted: &Wanted) -> Result<Vec<u8>, ModuleLoadError> {
-    let (settings, name) = (&host.0.settings, source.shown_as.clone());
-    let rejected = |diagnostics| ModuleLoadError::cannot_load(&name, format!("it does not compile\n\n{diagnostics}"));
-    let checked = hanki_compiler::check(source, tree, purpose(wanted)).map_err(rejected)?;
-    let target = known_target(wanted).unwrap_or_else(|| {
-        let wire = checked.manifest().exports.into_iter().map(|export| export.signature.name).collect();
-        Target::Hosted { typed: Vec::new(), wire, main: false }
-    });
-    let options = BuildOptions { target, check_leaks: settings.check_leaks, unoptimised: settings.unoptimised };
-    Ok(checked.build(&options).map_err(rejected)?.component)
+    let name = source.shown_as.clone();
+    let checked = hanki_compiler::check(source, tree, purpose(wanted)).map_err(|why| rejected(&name, &why))?;
+    let options = options(host, target(&checked, wanted), tree.manner.hackable);
+    Ok(checked.build(&options).map_err(|why| rejected(&name, &why))?.component)
+}
+
+pub(super) fn rejected(name: &str, diagnostics: &Diagnostics) -> ModuleLoadError {
+    ModuleLoadError::cannot_load(name, format!("it does not compile\n\n{diagnostics}"))
+}
+
+pub(crate) fn options(host: &Host, target: Target, hackable: Option<Hackable>) -> BuildOptions {
+    let settings = &host.0.settings;
+    BuildOptions { target, check_leaks: settings.check_leaks, unoptimised: settings.unoptimised, hackable }
+}
+
+pub(crate) fn target(checked: &Checked, wanted: &Wanted) -> Target {
+    known_target(wanted).unwrap_or_else(|| {
+        let Manifest { exports, constants, .. } = checked.manifest();
+        let wire =
+            exports.into_iter().map(|export| export.signature.name).chain(constants.into_iter().map(|it| it.name));
+        Target::Hosted { typed: Vec::new(), wire: wire.collect(), main: false }
+    })
 }
 
 fn purpose(wanted: &Wanted) -> Purpose {
@@ -182,6 +230,7 @@ fn known_target(wanted: &Wanted) -> Option<Target> {
             }
         }
         Wanted::Functions(only) => wire.extend(either(&only.as_ref()?.replace('-', "_"))),
+        Wanted::Members => return None,
         Wanted::Main | Wanted::Tests => {}
     }
     Some(Target::Hosted { typed, wire, main: matches!(wanted, Wanted::Main) })

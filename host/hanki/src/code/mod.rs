@@ -6,6 +6,7 @@ mod describe;
 mod disk;
 mod needs;
 mod precompiled;
+mod required;
 mod scan;
 mod shapes;
 mod sources;
@@ -14,7 +15,9 @@ use std::fmt;
 use std::path::{Path, PathBuf, absolute};
 use std::sync::{Arc, OnceLock};
 
-use hanki_abi::{Interface, Manifest, ManifestError, Signature, Test, Unexported, trace};
+use hanki_abi::{
+    Constant, Interface, Manifest, ManifestError, ModuleSettings, Requirement, Signature, Test, Unexported, trace,
+};
 use serde::{Deserialize, Serialize};
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
@@ -22,11 +25,12 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 pub use cache::BUILD;
 pub(crate) use cache::Cache;
 pub use compile::check;
-pub(crate) use compile::{Compiler, prepare, prepare_input};
+pub(crate) use compile::{Compiler, compiler, derive, options, prepare, prepare_input, target, tree};
 pub use describe::describe;
 pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;
 pub(crate) use precompiled::precompile;
+pub(crate) use required::places;
 pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
 
@@ -35,6 +39,7 @@ use crate::actors::Kind;
 use crate::interface::Contract;
 use crate::module::{Bound, State, link};
 use crate::origin::{Input, SourceFile};
+use crate::reflection::Kept;
 
 const SNAPSHOTS: &str = "hanki:plugin/snapshots@1.0.0";
 
@@ -102,6 +107,8 @@ pub(crate) enum Wanted {
     Contract(Arc<Contract>),
     /// Calls by name: of one function, or of all.
     Functions(Option<String>),
+    /// All its functions and constants, and never its actor.
+    Members,
     Main,
     Tests,
 }
@@ -116,7 +123,11 @@ pub(crate) struct Code {
     pub identity: cache::Key,
     /// The `Source::path` of each file that it uses.
     pub used: Vec<String>,
+    pub constants: Vec<Constant>,
     pub unexported: Vec<Unexported>,
+    pub requires: Vec<Requirement>,
+    pub settings: ModuleSettings,
+    pub hackable: Option<Kept>,
     /// The manifest's, in its order, and then the component's typed imports.
     pub externs: Vec<Need>,
     pub main: Option<u32>,
@@ -174,7 +185,7 @@ impl Code {
         component: &Component,
         facts: Facts,
         identity: cache::Key,
-        used: Vec<String>,
+        mut used: Vec<String>,
     ) -> Result<Code, ModuleLoadError> {
         let mut manifest = facts.manifest.as_deref().map(|section| read_manifest(name, section)).transpose()?;
         let size = component.image_range().end.addr() - component.image_range().start.addr();
@@ -197,6 +208,18 @@ impl Code {
             return Err(ModuleLoadError::ManifestMissing);
         }
         let actors = manifest.as_mut().map_or(Vec::new(), |manifest| std::mem::take(&mut manifest.actors));
+        let (constants, requires, settings, picture) = manifest.as_mut().map_or_else(Default::default, |manifest| {
+            use std::mem::take;
+            (
+                take(&mut manifest.constants),
+                take(&mut manifest.requires),
+                take(&mut manifest.modules),
+                manifest.hackable.take(),
+            )
+        });
+        if let Some(picture) = &picture {
+            used = picture.files.iter().skip(1).map(|(path, _)| path.clone()).collect();
+        }
         let snapshots = member(SNAPSHOTS, "snapshot").zip(member(SNAPSHOTS, "restore")).filter(|_| !is_hanki);
         let (own, mut unexported, declared, main, tests) = match manifest {
             Some(Manifest { exports, unexported, externs, main, tests, .. }) => {
@@ -237,13 +260,17 @@ impl Code {
             identity,
             used,
             snapshots,
+            constants,
             unexported,
+            requires,
+            settings,
+            hackable: picture.map(Kept::from),
             externs,
             main,
             tests,
             is_hanki,
             uses_wasi: imports_any("wasi:"),
-            loads_modules: imports_any("hanki:plugin/modules@"),
+            loads_modules: imports_any("hanki:plugin/modules@") || imports_any("hanki:plugin/required@"),
             is_self_contained: is_hanki && imports.iter().all(is_inert),
             calls: member("hanki:plugin/calls@1.0.0", "call"),
             short_calls: member("hanki:plugin/short-calls@1.0.0", "call"),

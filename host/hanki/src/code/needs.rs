@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hanki_compiler::{Purpose, Source, SourceError, Sources};
+use hanki_compiler::{Source, SourceError, Sources};
 
 use super::sources::{Tree, directory_of};
 use crate::Host;
@@ -16,9 +16,10 @@ pub(crate) fn places_used(host: &Host, file: &Path, lib_paths: &[PathBuf]) -> Ve
     let bytes = file.is_file().then(|| std::fs::File::open(file).and_then(read_code).ok()).flatten();
     let Some(text) = bytes.and_then(|bytes| source_text(bytes).ok()) else { return Vec::new() };
     let (directory, path) = (file.parent(), file.file_name().unwrap_or_default().display().to_string());
-    let tree = Tree::new(host, directory, lib_paths, None);
+    let manner = Default::default();
+    let tree = Tree::new(host, directory, lib_paths, None, &manner);
     let recorder = Recorder { tree, directory, lib_paths, places: RefCell::default() };
-    let _ = hanki_compiler::check(Source { shown_as: path.clone(), path, text }, &recorder, Purpose::Module);
+    let _ = hanki_compiler::outline(Source { shown_as: path.clone(), path, text }, &recorder);
     recorder.places.take().into_iter().collect()
 }
 

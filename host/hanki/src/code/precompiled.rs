@@ -38,7 +38,7 @@ pub(crate) fn precompile(
     let failed = |error: wasmtime::Error| ModuleLoadError::cannot_load(&name, format!("{error:#}"));
     stacker::grow(STACK, || {
         let tree = compile::tree(host, &input, lib_paths);
-        let job = compile::Job::new(host, &name, bytes, wanted)?;
+        let job = compile::Job::new(&tree, &name, bytes, wanted)?;
         let key = job.key;
         let (wasm, entry) = job.finish(host, &name, &tree, wanted)?;
         let engine = engine::for_export(entry.facts.fits_pool, matches!(wanted, Wanted::Main)).map_err(failed)?;

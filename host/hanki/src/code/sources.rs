@@ -1,26 +1,31 @@
-//! The files that `use` may read.
+//! The files that `use` may read, and a record of all that the compiler was told.
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::OpenOptions;
-use hanki_compiler::{Source, SourceError, Sources};
+use hanki_abi::ModuleSettings;
+use hanki_compiler::{Required, Source, SourceError, Sources};
 use serde::{Deserialize, Serialize};
 
 use super::cache::{self, Key};
+use super::required::{self, Requirements};
 use crate::Host;
 use crate::grants::{Access, FileError, Files, Follow};
-use crate::origin::{read_code, source_text};
+use crate::origin::{Manner, read_code, source_text};
 
 /// How a [`Source::path`] starts in the lib path of that number: `@lib1/text.hk`.
 const LIB: &str = "@lib";
 
 /// The entry file's directory tree and the lib paths.
-pub(super) struct Tree<'a> {
-    host: &'a Host,
-    directory: Option<&'a Path>,
-    lib_paths: &'a [PathBuf],
-    within: Option<&'a Files>,
+pub(crate) struct Tree<'a> {
+    pub(super) host: &'a Host,
+    pub(super) directory: Option<&'a Path>,
+    pub(super) lib_paths: &'a [PathBuf],
+    pub(super) within: Option<&'a Files>,
+    pub(super) manner: &'a Manner,
+    pub(super) requirements: Requirements,
+    settings: OnceCell<Result<ModuleSettings, String>>,
     /// Opened on the first `use`.
     opened: OnceCell<Result<Files, String>>,
     used: RefCell<Vec<Used>>,
@@ -31,8 +36,8 @@ pub(super) struct Tree<'a> {
 pub(super) struct Used {
     user: String,
     relative: String,
-    /// The answer's [`Source::path`].
-    pub path: String,
+    /// The answer's [`Source::path`]. `None` for a `require!`.
+    pub path: Option<String>,
     pub digest: Key,
 }
 
@@ -52,16 +57,38 @@ impl<'a> Tree<'a> {
         directory: Option<&'a Path>,
         lib_paths: &'a [PathBuf],
         within: Option<&'a Files>,
+        manner: &'a Manner,
     ) -> Self {
-        Tree { host, directory, lib_paths, within, opened: OnceCell::new(), used: RefCell::default() }
+        let (requirements, settings, opened, used) = Default::default();
+        Tree { host, directory, lib_paths, within, manner, requirements, settings, opened, used }
     }
 
-    pub fn used(&self) -> Vec<Used> {
+    /// What the `hanki.toml` beside the entry file says.
+    pub(super) fn settings(&self) -> Result<ModuleSettings, String> {
+        let read =
+            || self.directory.map_or(Ok(Default::default()), |directory| required::settings(directory, self.within));
+        self.settings.get_or_init(read).clone()
+    }
+
+    pub(super) fn used(&self) -> Vec<Used> {
         self.used.take()
     }
 
-    pub fn still_has(&self, used: &[Used]) -> bool {
-        used.iter().all(|old| self.find(&old.user, &old.relative).is_ok_and(|source| digest(&source) == old.digest))
+    pub(super) fn still_has(&self, used: &[Used]) -> bool {
+        used.iter().all(|old| {
+            Ok(old.digest)
+                == match old.path {
+                    Some(_) => self.find(&old.user, &old.relative).map(|source| digest(&source)),
+                    None => self.required(&old.user, &old.relative).map(|required| digest_of_members(&required)),
+                }
+        })
+    }
+
+    /// All that it may `use`.
+    pub(super) fn files(&self) -> Result<&Files, SourceError> {
+        let roots = || Vec::from_iter(self.roots().map(|(root, _)| root));
+        let opened = self.opened.get_or_init(|| Files::everything().narrowed(&roots(), &[], self.host));
+        opened.as_ref().map_err(|why| SourceError::Unreadable(why.clone()))
     }
 
     /// Each root, with what the paths of its files start with.
@@ -72,10 +99,7 @@ impl<'a> Tree<'a> {
     }
 
     fn find(&self, user: &str, relative: &str) -> Result<Source, SourceError> {
-        let roots = || Vec::from_iter(self.roots().map(|(root, _)| root));
-        let opened = self.opened.get_or_init(|| Files::everything().narrowed(&roots(), &[], self.host));
-        let files = opened.as_ref().map_err(|why| SourceError::Unreadable(why.clone()))?;
-        let mut tried = Vec::new();
+        let (files, mut tried) = (self.files()?, Vec::new());
         for directory in directory_of(user, self.directory, self.lib_paths).iter().chain(self.lib_paths) {
             let candidate = directory.join(relative);
             match self.open(files, &candidate) {
@@ -91,11 +115,7 @@ impl<'a> Tree<'a> {
                 }
             }
         }
-        if tried.is_empty() {
-            hanki_compiler::NoSources.read(user, relative)
-        } else {
-            Err(SourceError::NotFound { tried })
-        }
+        Err(if tried.is_empty() { SourceError::no_directory() } else { SourceError::NotFound { tried } })
     }
 
     /// The file's [`Source::path`] and its bytes.
@@ -120,11 +140,26 @@ impl Sources for Tree<'_> {
         self.used.borrow_mut().push(Used {
             user: user.into(),
             relative: relative.into(),
-            path: source.path.clone(),
+            path: Some(source.path.clone()),
             digest: digest(&source),
         });
         Ok(source)
     }
+
+    fn require(&self, user: &str, path: &str) -> Result<Required, SourceError> {
+        let required = self.required(user, path)?;
+        let (user, relative, digest) = (user.into(), path.into(), digest_of_members(&required));
+        self.used.borrow_mut().push(Used { user, relative, path: None, digest });
+        Ok(required)
+    }
+
+    fn settings(&self) -> ModuleSettings {
+        Tree::settings(self).unwrap_or_default()
+    }
+}
+
+fn digest_of_members(required: &Required) -> Key {
+    cache::key(&[&required.identity.to_le_bytes(), &serde_json::to_vec(&*required.manifest).unwrap_or_default()])
 }
 
 fn digest(source: &Source) -> Key {

@@ -31,6 +31,9 @@ pub(crate) struct Target {
 
 impl Bound {
     pub fn new(file: &str, code: &Code, wanted: &Wanted) -> Result<Arc<Bound>, ModuleLoadError> {
+        if matches!(wanted, Wanted::Members) && !code.is_hanki {
+            return Err(ModuleLoadError::ManifestMissing);
+        }
         let foreign = code.snapshots.filter(|_| !matches!(wanted, Wanted::Main | Wanted::Tests)).map(|_| None);
         let Wanted::Contract(contract) = wanted else {
             let actor = foreign.or_else(|| sole_actor(code, wanted).map(Some));

@@ -62,6 +62,8 @@ pub(crate) struct Scratch {
     pub note: Option<String>,
     /// The last fault that the guest met in another instance.
     pub met: Option<FaultReport>,
+    /// Where its replaced bindings last ran.
+    pub companion: Option<Box<Instance>>,
 }
 
 impl Instance {

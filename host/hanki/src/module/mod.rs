@@ -31,7 +31,7 @@ pub(crate) use instance::{Buffer, Instance, State};
 pub(crate) use limiter::{Funding, Limiter};
 pub(crate) use link::link;
 pub(crate) use reload::Change;
-pub(crate) use typed::with_arguments;
+pub(crate) use typed::{OK, with_arguments};
 
 use crate::actors::{Actor, Parcel, Program, Tree, stored};
 use crate::budget::{Hold, Idle, Resource, lock};
@@ -41,7 +41,8 @@ use crate::engine::{stack, ticker};
 use crate::error::Stop;
 use crate::grants::Authority;
 use crate::owner::{Owner, Terms};
-use crate::sys::Loader;
+use crate::reflection::Revisions;
+use crate::sys::{Loader, Required};
 use crate::{Compiled, ModuleLoadError, Usage};
 
 /// A loaded plugin. Clones are the same plugin, and dropping the last one unloads it.
@@ -104,6 +105,8 @@ pub(crate) struct Version {
     /// For each method of each of the code's externs.
     pub links: Vec<Vec<externs::Link>>,
     pub loader: Option<Loader>,
+    pub required: Required,
+    pub revisions: Revisions,
     providers: Vec<Provider>,
     pub generation: u64,
     /// The code's size, where a plugin had it compiled.
@@ -258,6 +261,15 @@ impl Module {
         lock(&self.0.current).clone()
     }
 
+    pub(crate) fn owner(&self) -> &Arc<Owner> {
+        &self.0.owner
+    }
+
+    /// Its own actor.
+    pub(crate) fn root(&self) -> Option<&Arc<Actor>> {
+        self.0.root.as_ref()
+    }
+
     pub(crate) fn wanted(&self) -> &Wanted {
         &self.0.wanted
     }
@@ -346,6 +358,20 @@ impl Idle for Inner {
 }
 
 impl Version {
+    /// Other code that works beside `base`, as a part of it: it has the same actors, so it can address those of `base`.
+    pub fn companion(
+        base: &Arc<Version>,
+        owner: &Owner,
+        compiled: Compiled,
+        charge: Arc<Hold>,
+    ) -> Result<Arc<Version>, ModuleLoadError> {
+        let mut version = Version::new(owner, compiled, base.providers.clone(), Some(charge), None)?;
+        let own = Arc::get_mut(&mut version).expect("it was just made");
+        own.required = Required::new(&own.compiled.code.requires, Some(&base.required));
+        (own.generation, own.revisions) = (base.generation, Revisions::of_companion(base));
+        Ok(version)
+    }
+
     fn new(
         owner: &Owner,
         compiled: Compiled,
@@ -363,6 +389,8 @@ impl Version {
             None
         };
         Ok(Arc::new(Version {
+            required: Required::new(&compiled.code.requires, None),
+            revisions: Revisions::default(),
             compiled,
             links,
             loader,

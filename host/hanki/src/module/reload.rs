@@ -8,6 +8,7 @@ use super::{Funding, Inner, Mode, Module, Provider, Version, start, unloaded};
 use crate::budget::{Hold, Resource, lock};
 use crate::code::{self, directory_of};
 use crate::grants::Authority;
+use crate::origin::{Input, Manner};
 use crate::sys::read_again;
 use crate::{Compiled, Grants, ModuleLoadError, Origin, actors};
 
@@ -48,7 +49,12 @@ impl Module {
         let refused = |why: &dyn std::fmt::Display| ModuleLoadError::cannot_load(old.compiled.name(), why);
         let file = old.compiled.file.as_ref().ok_or_else(|| refused(&"it was not loaded from a file"))?;
         let input = read_again(old.compiled.name(), file).map_err(|why| refused(&why))?;
-        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &self.0.wanted)?;
+        let compiled = code::prepare_input(
+            &terms.host,
+            Input { manner: Manner::of(&self.0.owner), ..input },
+            &terms.lib_paths,
+            &self.0.wanted,
+        )?;
         if compiled.code.identity == old.compiled.code.identity {
             return Ok(false);
         }
@@ -93,7 +99,11 @@ impl Module {
         }
         // Any other component starts afresh, which is a change.
         let keeps_state = compiled.code.is_hanki || root.is_some();
-        if keeps_state && compiled.is_same_as(&old.compiled) && change.providers.is_empty() && change.granted.is_none()
+        if keeps_state
+            && compiled.is_same_as(&old.compiled)
+            && !old.revisions.has_any()
+            && change.providers.is_empty()
+            && change.granted.is_none()
         {
             return Ok(false);
         }
@@ -146,7 +156,7 @@ impl Module {
     fn prepare(&self, origin: Origin) -> Result<Compiled, ModuleLoadError> {
         self.version().ok_or_else(unloaded)?;
         let terms = &self.0.owner.terms;
-        code::prepare(&terms.host, origin, &terms.lib_paths, &self.0.wanted)
+        code::prepare(&terms.host, origin.in_manner_of(&self.0.owner), &terms.lib_paths, &self.0.wanted)
     }
 
     fn switch(&self, version: &Arc<Version>) -> Result<(), ModuleLoadError> {

@@ -15,7 +15,7 @@ use crate::{CallError, Data};
 /// The most that a thread keeps of its buffer for arguments.
 const KEPT_BYTES: usize = 256 << 10;
 /// The wire form of `Ok`.
-pub(super) const OK: [u8; 4] = [0; 4];
+pub(crate) const OK: [u8; 4] = [0; 4];
 
 thread_local! {
     static ARGUMENTS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -101,7 +101,7 @@ impl Instance {
 
     /// The unchecked reply of one of the code's functions, by whichever way in it has.
     #[inline]
-    pub(super) fn call_function(&mut self, function: usize, arguments: &[u8]) -> wasmtime::Result<Cow<'_, [u8]>> {
+    pub(crate) fn call_function(&mut self, function: usize, arguments: &[u8]) -> wasmtime::Result<Cow<'_, [u8]>> {
         let function = &self.state().version.compiled.code.functions[function];
         match (function.entry, function.typed) {
             // A reload has made a handler of a function, or the reverse, since this call was routed.

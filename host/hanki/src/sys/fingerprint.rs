@@ -39,6 +39,7 @@ feed! {
     (): |unit, _| unit;
     bool: |flag, _| flag;
     u32: |number, _| number;
+    Option<u32>: |number, _| number;
     i64: |number, _| number;
     usize: |number, _| number;
     String: |text, _| text;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::OpenOptions;
 
 use crate::budget::{Hold, Resource};
-use crate::code::{self, Wanted, directory_of};
+use crate::code::{self, Wanted};
 use crate::error::Stop;
 use crate::grants::{Access, FileError, Files, Follow};
 use crate::module::State;
-use crate::origin::{Input, SourceFile, describe, read_code};
+use crate::origin::{Input, Manner, SourceFile, describe, read_code};
 use crate::owner::Owner;
 use crate::text::{excerpt, quoted};
 use crate::{Compiled, ModuleLoadError, call};
@@ -45,41 +45,46 @@ pub(crate) fn read_again(name: &str, file: &SourceFile) -> Result<Input, String>
         None => {
             let bytes = std::fs::File::open(&file.path).and_then(read_code).map_err(|error| describe(&error))?;
             let (path, directory) = (Some(file.path.clone()), file.path.parent().map(Path::to_owned));
-            Input { name: String::new(), bytes, path, directory, within: None }
+            Input { name: String::new(), bytes, path, directory, within: None, manner: Manner::default() }
         }
     };
     Ok(Input { name: name.into(), ..input })
 }
 
-/// Compiles the file that `path` names in the source file `origin`. The code is charged to the guest that asked.
-pub(super) fn compile(
-    state: &State,
-    path: &str,
-    origin: &str,
-    wanted: &Wanted,
-) -> Result<Result<(Compiled, Hold), ModuleLoadError>, Stop> {
-    let (owner, version, wanted) = (state.owner.clone(), state.version.clone(), wanted.clone());
+/// Reads the file that `path` names in the source file `origin`.
+pub(super) fn read(state: &State, path: &str, origin: &str) -> Result<Result<Input, ModuleLoadError>, Stop> {
+    let (owner, version) = (state.owner.clone(), state.version.clone());
     let (path, origin) =
         (path[..path.floor_char_boundary(8192)].to_owned(), origin[..origin.floor_char_boundary(8192)].to_owned());
-    let refused = |path: &str, why: &dyn std::fmt::Display| ModuleLoadError::cannot_load(&excerpt(path, 500), why);
-    let compiling = match owner.budget.hold(Resource::Compilations, 1) {
-        Ok(compiling) => compiling,
-        Err(why) => return Ok(Err(refused(&path, &why))),
-    };
     call::detached(move || {
-        let (_compiling, terms) = (compiling, &owner.terms);
-        let loader =
-            version.loader.as_ref().ok_or_else(|| refused(&path, &"the host has not let this plugin load others"))?;
-        let beside = directory_of(&origin, version.compiled.directory.as_deref(), &terms.lib_paths);
-        let places = beside.into_iter().chain([PathBuf::new()]).chain(terms.lib_paths.iter().cloned());
-        let input = find(&loader.files(&owner), &path, places).map_err(|why| refused(&path, &why))?;
-        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted)?;
-        let charge = owner.budget.hold(Resource::Memory, compiled.code.size).map_err(|why| refused(&path, &why))?;
-        Ok((compiled, charge))
+        let refused = |why: &str| ModuleLoadError::cannot_load(&excerpt(&path, 500), why);
+        let loader = version.loader.as_ref().ok_or_else(|| refused("the host has not let this plugin load others"))?;
+        let (directory, settings) = (version.compiled.directory.as_deref(), &version.compiled.code.settings);
+        let places = code::places(&origin, directory, settings, &owner.terms.lib_paths);
+        find(&loader.files(&owner), &path, places.into_iter()).map_err(|why| refused(&why))
     })
 }
 
-fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Result<Input, String> {
+/// The code is charged to the guest that asked.
+pub(super) fn compile(
+    state: &State,
+    input: Input,
+    wanted: &Wanted,
+) -> Result<Result<(Compiled, Hold), ModuleLoadError>, Stop> {
+    let (owner, wanted, name) = (state.owner.clone(), wanted.clone(), excerpt(&input.name, 500));
+    let compiling = match owner.budget.hold(Resource::Compilations, 1) {
+        Ok(compiling) => compiling,
+        Err(why) => return Ok(Err(ModuleLoadError::cannot_load(&name, why))),
+    };
+    call::detached(move || {
+        let (_compiling, terms) = (compiling, &owner.terms);
+        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted)?;
+        let charge = owner.budget.hold(Resource::Memory, compiled.code.size);
+        Ok((compiled, charge.map_err(|why| ModuleLoadError::cannot_load(&name, why))?))
+    })
+}
+
+pub(crate) fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Result<Input, String> {
     // An error would quote the file, so sandboxed code gets none but these, by their own names or through a link.
     let is_code = |path: &Path| {
         files.is_everything() || path.extension().is_some_and(|ending| ending == "hk" || ending == "wasm")
@@ -103,6 +108,7 @@ fn find(files: &Files, path: &str, places: impl Iterator<Item = PathBuf>) -> Res
                     path: Some(candidate),
                     directory: place.path.parent().map(Path::to_owned),
                     within: Some(files.clone()),
+                    manner: Manner::default(),
                 });
             }
             Err(error) if error.is_not_found() => format!("{name} (not found)"),

@@ -9,6 +9,8 @@ pub(crate) mod http;
 mod loader;
 mod modules;
 pub(crate) mod net;
+mod reflection;
+mod required;
 pub(crate) mod socket;
 mod terminal;
 
@@ -21,8 +23,9 @@ use wasmtime::component::{ComponentNamedList, Lift, Linker, LinkerInstance, Lowe
 
 pub(crate) use console::{Console, Output, Stream};
 use fingerprint::Arguments;
-pub(crate) use loader::{Loader, read_again};
+pub(crate) use loader::{Loader, find as find_code, read_again};
 pub(crate) use modules::Loaded;
+pub(crate) use required::Required;
 
 use crate::call::{self, block_on};
 use crate::error::Stop;
@@ -30,7 +33,7 @@ use crate::module::State;
 use crate::{Data, text};
 
 /// The types of `wit/`. Functions are linked by hand, so that each goes through [`import`] and can borrow its arguments.
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only the types are used, of all that is generated")]
 mod wit {
     pub mod sys {
         wasmtime::component::bindgen!({ path: "../../wit/sys.wit", world: "sys", additional_derives: [hanki_macros::Data] });
@@ -125,6 +128,8 @@ pub(crate) fn link(linker: &mut Linker<State>, import: &str) -> wasmtime::Result
         "hanki:sys/net" => net::link,
         "hanki:plugin/faults" => link_faults,
         "hanki:plugin/modules" => modules::link,
+        "hanki:plugin/required" => required::link,
+        "hanki:plugin/reflection" => reflection::link,
         "hanki:plugin/actors" => actors::link,
         "hanki:plugin/handles" => actors::link_handles,
         "hanki:plugin/state" => actors::link_state,

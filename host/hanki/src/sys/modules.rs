@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hanki_abi::{Effects, Interface, wire};
+use hanki_abi::{Effects, Hackable, Interface, Visibility, wire};
 use wasmtime::component::WasmList;
 
 use super::wit::modules as wit;
@@ -14,14 +14,16 @@ use crate::code::Wanted;
 use crate::error::Stop;
 use crate::interface::Contract;
 use crate::module::{Change, Provider, State, call_extern, unloaded};
+use crate::origin::{Input, Manner};
 use crate::owner::{Handed, Loading, Terms};
+use crate::text::excerpt;
 use crate::{Fault, Grants, Limits, Module, ModuleLoadError, call};
 
 const LARGEST_INTERFACE: usize = 4 << 20;
 
 /// A module that a guest loaded.
 pub(crate) struct Loaded {
-    module: Module,
+    pub module: Module,
     interface: Arc<Interface>,
     /// What was shared when it was loaded, which it may call for as long as it lives.
     _shared: Vec<Arc<Loaded>>,
@@ -121,28 +123,38 @@ fn load(
         Arc::new(interface.ok_or_else(|| Stop::trap("the interface to load against is malformed or too large"))?);
     let grants = options
         .as_ref()
-        .map_or(0, |options| [&options.net, &options.env].into_iter().flatten().map(|text| text.len() + 64).sum());
-    let charge = state.owner.budget.hold(Resource::Memory, (4 * expected.len() + grants) as u64)?;
+        .map_or(0usize, |options| [&options.net, &options.env].into_iter().flatten().map(|text| text.len() + 64).sum());
     let effects = interface.methods.iter().fold(Effects::NONE, |all, method| all.union(method.signature.effects));
-    let terms = match terms(state, effects, options) {
-        Ok(terms) => terms,
-        Err(why) => {
-            return Ok(Err(ModuleLoadError::cannot_load(
-                &crate::text::excerpt(path, 500),
-                crate::text::excerpt(&why, 10_000),
-            )));
-        }
-    };
     let wanted = Wanted::Contract(Contract::dynamic(interface.clone()));
-    let compiled = loader::compile(state, path, origin, &wanted)?;
-    let module = compiled.and_then(|(compiled, code)| Module::new(terms, wanted, compiled, offered(state, code), None));
-    let _shared = state.handles().shared().clone();
-    match module {
-        Ok(module) => {
-            state.add(Thing::Module(Arc::new(Loaded { module, interface, _shared, _charge: charge }))).map(Ok)
-        }
+    let loaded = match loader::read(state, path, origin)? {
+        Ok(input) => start(state, input, wanted, effects, options, interface, 4 * expected.len() + grants)?,
+        Err(error) => Err(error),
+    };
+    match loaded {
+        Ok(loaded) => state.add(Thing::Module(loaded)).map(Ok),
         Err(error) => Ok(Err(error)),
     }
+}
+
+/// Loads a file for a guest. `size` is about what the host keeps for it besides its code.
+pub(super) fn start(
+    state: &mut State,
+    mut input: Input,
+    wanted: Wanted,
+    effects: Effects,
+    options: Option<wit::LoadOptions>,
+    interface: Arc<Interface>,
+    size: usize,
+) -> Result<Result<Arc<Loaded>, ModuleLoadError>, Stop> {
+    let _charge = state.owner.budget.hold(Resource::Memory, size as u64)?;
+    let terms = match terms(state, effects, options) {
+        Ok(terms) => terms,
+        Err(why) => return Ok(Err(ModuleLoadError::cannot_load(&excerpt(&input.name, 500), excerpt(&why, 10_000)))),
+    };
+    input.manner.hackable = terms.hackable;
+    let compiled = loader::compile(state, input, &wanted)?;
+    let module = compiled.and_then(|(compiled, code)| Module::new(terms, wanted, compiled, offered(state, code), None));
+    Ok(module.map(|module| Arc::new(Loaded { module, interface, _shared: shared(state), _charge })))
 }
 
 fn reload(state: &mut State, handle: u32, path: &str, origin: &str) -> Result<Result<(), ModuleLoadError>, Stop> {
@@ -150,13 +162,28 @@ fn reload(state: &mut State, handle: u32, path: &str, origin: &str) -> Result<Re
     if loaded.module.version().is_none() {
         return Ok(Err(unloaded()));
     }
-    let compiled = loader::compile(state, path, origin, loaded.module.wanted())?;
+    let compiled = match loader::read(state, path, origin)? {
+        Ok(input) => loader::compile(
+            state,
+            Input { manner: Manner::of(loaded.module.owner()), ..input },
+            loaded.module.wanted(),
+        )?,
+        Err(error) => Err(error),
+    };
     Ok(compiled.and_then(|(compiled, code)| loaded.module.replace(compiled, offered(state, code)).map(drop)))
+}
+
+/// What this guest has shared. That includes what it has required, if `hanki.toml` said so.
+fn shared(state: &mut State) -> Vec<Arc<Loaded>> {
+    let is_global = state.version.compiled.code.settings.visibility == Visibility::Global;
+    let mut shared = if is_global { state.version.required.modules() } else { Vec::new() };
+    shared.extend(state.handles().shared().iter().cloned());
+    shared
 }
 
 /// What this guest has shared, and its charge for some code.
 fn offered(state: &mut State, code: Hold) -> Change {
-    let providers = state.handles().shared().iter().map(|shared| Provider::Module(shared.module.clone()));
+    let providers = shared(state).into_iter().map(|shared| Provider::Module(shared.module.clone()));
     Change { providers: providers.filter(Provider::is_alive).collect(), charge: Some(Arc::new(code)), granted: None }
 }
 
@@ -165,10 +192,11 @@ fn offered(state: &mut State, code: Hold) -> Change {
 fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> Result<Terms, String> {
     let (owner, own) = (&state.owner, &state.owner.terms);
     let mut limits = Limits::MODULE;
+    let mut hackable = own.hackable.or(state.version.compiled.code.hackable.as_ref().map(|kept| kept.picture.mode));
     let (granted, handed, has_console) = match options {
         None => (owner.granted().for_effects(effects), Handed::ForEffects(effects), true),
-        Some(wit::LoadOptions { hackable: true, .. }) => return Err("this host has no hackable mode".into()),
-        Some(wit::LoadOptions { read, write, net, env, timeout_ms, memory_mb, console, hackable: false }) => {
+        Some(wit::LoadOptions { read, write, net, env, timeout_ms, memory_mb, console, hackable: is_hackable }) => {
+            hackable = is_hackable.then_some(Hackable::Full);
             let positive = |name, number: i64| {
                 u64::try_from(number).ok().filter(|&n| n > 0).ok_or(format!("`{name}` has to be above 0, not {number}"))
             };
@@ -193,6 +221,7 @@ fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> 
         console: if has_console { own.console.clone() } else { Console::Withheld },
         arguments: None,
         lib_paths: own.lib_paths.clone(),
+        hackable,
         loading: loading.map(|(loading, loader)| Loading { roots: loading.roots.clone(), within: loader.files(owner) }),
     })
 }

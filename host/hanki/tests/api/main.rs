@@ -11,6 +11,7 @@ mod order;
 mod portable;
 mod precompiled;
 mod probe;
+mod reflection;
 mod resources;
 mod server;
 mod wasi;
