@@ -3,6 +3,7 @@
 pub mod actor;
 mod component;
 pub mod describe;
+pub mod direct;
 mod display;
 pub mod errors;
 #[cfg(test)]

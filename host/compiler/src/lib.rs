@@ -157,7 +157,8 @@ pub enum Target {
     #[default]
     Portable,
     /// Code for a Hanki host that is about to run it, with only these ways in, so that it loads sooner. A name that
-    /// the module does not export is ignored. Externs are called through `hanki:plugin/modules`.
+    /// the module does not export is ignored. Externs are called through `hanki:plugin/modules`, and
+    /// the ways in are `hanki:plugin/direct-calls`.
     Hosted { typed: Vec<String>, wire: Vec<String>, main: bool },
     /// A `wasi:cli` command that runs `main!`, for hosts that do not know `wit/`.
     Wasi,

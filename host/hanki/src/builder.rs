@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::code::{self, Wanted};
+use crate::code::{self, Tier, Wanted};
 use crate::grants::{Authority, Files};
 use crate::interface::Contract;
 use crate::module::{Change, Provider};
@@ -235,8 +235,14 @@ impl<P: Plugin> Builder<P> {
 
     /// Compiles the code if need be, matches it against `P`, and starts an instance to see that it can.
     pub fn load(self, origin: impl Into<Origin>) -> Result<P, ModuleLoadError> {
-        let compiled = self.compile(origin)?;
-        let wanted = self.wanted();
+        let (wanted, Settings { host, lib_paths, limits, .. }) = (self.wanted(), &self.settings);
+        let compiled = code::prepare(
+            host,
+            self.settings.in_own_manner(origin.into()),
+            lib_paths,
+            &wanted,
+            Tier::Any(limits.timeout),
+        )?;
         self.settings.load(compiled, wanted, None).map(P::wrap)
     }
 
@@ -296,7 +302,7 @@ impl Builder<Module> {
 
 impl Settings {
     pub fn compile(&self, origin: Origin, wanted: &Wanted) -> Result<Compiled, ModuleLoadError> {
-        code::prepare(&self.host, self.in_own_manner(origin), &self.lib_paths, wanted)
+        code::prepare(&self.host, self.in_own_manner(origin), &self.lib_paths, wanted, Tier::Optimised)
     }
 
     pub fn precompile(&self, origin: Origin, wanted: &Wanted) -> Result<(Compiled, Vec<u8>), ModuleLoadError> {

@@ -115,6 +115,12 @@ impl<'a> Frame<'a> {
         Frame { seen, is_call: false, ..Frame::new(cancellations, None) }
     }
 
+    /// A call that is begun again: any request after the count was `seen` cancels it.
+    #[inline]
+    pub fn first_begun_at(self, seen: u64) -> Frame<'a> {
+        Frame { seen, ..self }
+    }
+
     /// A scope that only the calls outside it can cancel.
     pub fn uncancelled(timeout: Option<Duration>) -> Frame<'static> {
         static NEVER: Cancellations = Cancellations(AtomicU64::new(0));
@@ -167,6 +173,11 @@ impl<'a> Frame<'a> {
 /// Whether this thread is inside a call, as it is in a host function.
 pub(crate) fn is_nested() -> bool {
     !INNERMOST.get().is_null()
+}
+
+/// Whether this thread is an async caller's, which must not be kept waiting.
+pub(crate) fn is_impatient() -> bool {
+    innermost(|frame| chain(frame).any(|frame| frame.patience.get().is_some()))
 }
 
 /// Whether this thread is inside a call of the module that these cancel.

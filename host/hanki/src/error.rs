@@ -149,6 +149,9 @@ pub enum Stop {
     /// A pure call that was tried on an async caller's thread needs a thread of its own.
     #[error("too slow to run in place")]
     TooSlow,
+    /// A call on the first tier has to begin again on optimised code.
+    #[error("the code is not optimised yet")]
+    Unoptimised,
 }
 
 impl Stop {

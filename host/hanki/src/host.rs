@@ -48,6 +48,7 @@ impl Host {
             disk_cache_size: 512 << 20,
             check_leaks: is_set("HANKI_CHECK_LEAKS"),
             unoptimised: is_set("HANKI_UNOPTIMISED"),
+            lingers_on_first_tier: is_set("HANKI_FIRST_TIER"),
             network: Arc::new(SystemNetwork),
             certificates: Vec::new(),
         }
@@ -87,6 +88,7 @@ pub struct HostBuilder {
     disk_cache_size: u64,
     pub(crate) check_leaks: bool,
     pub(crate) unoptimised: bool,
+    pub(crate) lingers_on_first_tier: bool,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) certificates: Vec<Vec<u8>>,
 }
@@ -137,6 +139,13 @@ impl HostBuilder {
     #[doc(hidden)]
     pub fn unoptimised(self, unoptimised: bool) -> Self {
         Self { unoptimised, ..self }
+    }
+
+    /// Gives a first tier to all code that can have one, and optimises none until a call faults, to compare answers with.
+    /// `HANKI_FIRST_TIER=1` does too.
+    #[doc(hidden)]
+    pub fn linger_on_first_tier(self, lingers_on_first_tier: bool) -> Self {
+        Self { lingers_on_first_tier, ..self }
     }
 
     /// Trusts this DER certificate for HTTPS, besides those that the system trusts.

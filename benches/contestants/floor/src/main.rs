@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use harness::inputs::{self, Input};
 use harness::{Call, Interface, Job, Work, repeated, timed};
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Engine, Store, StoreLimits, StoreLimitsBuilder};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig, Store, StoreLimits, StoreLimitsBuilder};
 
 const POOLED_INSTANCES: u32 = 100;
 
@@ -25,7 +25,7 @@ mod lookups {
 
 fn main() -> Result<()> {
     harness::serve(|job, _| {
-        let engine = engine()?;
+        let engine = engine(&job)?;
         match job {
             Job::Compute(program) => compute(&engine, program),
             Job::Call(call, Interface::Typed) => calls(&engine, call),
@@ -44,8 +44,16 @@ fn write_and_read(bytes: usize) -> Work {
     repeated(move || Ok(postcard::from_bytes::<Vec<(i64, String)>>(&postcard::to_allocvec(&rows)?)?.len()))
 }
 
-fn engine() -> Result<Engine> {
-    Ok(Engine::new(&hanki::__private::engine_config(Some(POOLED_INSTANCES)))?)
+/// Hanki's settings. Instances that come and go are quickest from Wasmtime's pool, given the size of a Rust guest's stack.
+fn engine(job: &Job) -> Result<Engine> {
+    let mut config = hanki::__private::engine_config(true);
+    if matches!(job, Job::Instantiate) {
+        let mut pool = PoolingAllocationConfig::new();
+        pool.total_memories(POOLED_INSTANCES).total_stacks(0).pagemap_scan(Enabled::Auto);
+        pool.linear_memory_keep_resident(256 << 10).table_keep_resident(4 << 10);
+        config.allocation_strategy(pool);
+    }
+    Ok(Engine::new(&config)?)
 }
 
 fn component(engine: &Engine, guest: &str) -> Result<Component> {

@@ -72,7 +72,7 @@ pub fn from_threads(threads: u64) -> Result<Work> {
 }
 
 fn load() -> Result<Calls> {
-    Ok(Host::new()?.load(program("plugins/calls.hk"))?)
+    Ok(crate::optimised(Host::new()?.load(program("plugins/calls.hk"))?))
 }
 
 fn typed(plugin: Calls, call: Call) -> Work {

@@ -4,13 +4,17 @@ mod actors;
 mod calls;
 mod large;
 
+use std::cell::RefCell;
+use std::ops::Deref;
 use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use hanki::compiler::{self, BuildOptions, NoSources, Purpose, Source};
-use hanki::{Host, HostBuilder, HostResult, Origin};
+use hanki::{Host, HostBuilder, HostResult, Module, Origin};
 use harness::inputs::{self, Input};
-use harness::{FirstAnswer, Job, Load, Work, program, repeated, timed};
+use harness::{Job, Load, Work, program, repeated, timed};
 
 fn main() -> Result<()> {
     harness::serve(|job, scratch| match job {
@@ -45,11 +49,11 @@ fn compute(name: &str) -> Result<Work> {
     let (host, path) = (Host::new()?, program(&format!("compute/{name}.hk")));
     Ok(match inputs::for_program(name)? {
         Input::Number(number) => {
-            let plugin: OnNumber = host.load(path)?;
+            let plugin: OnNumber = optimised(host.load(path)?);
             repeated(move || Ok(plugin.run(number)?))
         }
         Input::Text(text) => {
-            let plugin: OnText = host.load(path)?;
+            let plugin: OnText = optimised(host.load(path)?);
             repeated(move || Ok(plugin.run(&text)?))
         }
     })
@@ -61,10 +65,28 @@ trait Markdown {
 }
 
 fn load(host: HostBuilder) -> Work {
-    repeated(move || {
-        let plugin: Markdown = host.clone().build()?.load(program("plugins/markdown.hk"))?;
-        Ok(FirstAnswer(plugin.render(inputs::DOCUMENT)?, plugin))
-    })
+    first_answers(move || Ok(host.clone().build()?.load(program("plugins/markdown.hk"))?))
+}
+
+/// Optimising in the background is waited for off the clock, so that it takes nothing from the next contestant's turn.
+fn first_answers(mut load: impl FnMut() -> Result<Markdown> + 'static) -> Work {
+    let last = Rc::new(RefCell::new(None));
+    let kept = last.clone();
+    let mut work = repeated(move || {
+        let plugin = load()?;
+        let page = plugin.render(inputs::DOCUMENT)?;
+        kept.replace(Some(plugin));
+        Ok(page)
+    });
+    Box::new(move |times| work(times).inspect(|_| _ = last.take().map(optimised)))
+}
+
+/// The rows that are not about loading measure a plugin that has been running for a while.
+fn optimised<P: Deref<Target = Module>>(plugin: P) -> P {
+    while !plugin.is_optimised() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    plugin
 }
 
 /// Each edit raises a limit that the document does not reach, so the code is new and the answer is not.
@@ -72,12 +94,12 @@ fn load_edited() -> Result<Work> {
     const LIMIT: &str = "name.len() < 40";
     let source = std::fs::read_to_string(program("plugins/markdown.hk"))?;
     ensure!(source.contains(LIMIT), "markdown.hk has no `{LIMIT}` to edit");
-    let plugin: Markdown = Host::new()?.load(Origin::source("markdown.hk", &source))?;
+    let plugin: Markdown = optimised(Host::new()?.load(Origin::source("markdown.hk", &source))?);
     let mut limit = 40;
-    Ok(repeated(move || {
+    Ok(first_answers(move || {
         limit += 1;
         plugin.reload(Origin::source("markdown.hk", source.replace(LIMIT, &format!("name.len() < {limit}"))))?;
-        Ok(plugin.render(inputs::DOCUMENT)?)
+        Ok(plugin.clone())
     }))
 }
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod deep;
+mod direct;
 mod locals;
 mod numeric;
 
@@ -10,6 +11,7 @@ use hanki_abi::{MANIFEST_SECTION, Manifest, trace, wit::World};
 use wasm_encoder as wasm;
 
 pub(crate) use deep::keep_frames_on_heap;
+pub(crate) use direct::DIRECT;
 
 use crate::ir::{DATA_START, Foreign, FuncId, Function, Kind, Module, Num};
 use crate::link::{self, Linked, Placement};
@@ -190,6 +192,7 @@ pub(crate) fn component(
         .map_err(|error| internal(&error))?;
     let mut encoder = wit_component::ComponentEncoder::default().module(&core).map_err(|error| internal(&error))?;
     let mut component = encoder.encode().map_err(|error| internal(&error))?;
+    direct::append(&mut component).map_err(|error| internal(&error))?;
     let manifest = serde_json::to_vec(manifest).map_err(|error| internal(&error))?;
     for (name, data) in [(MANIFEST_SECTION, manifest), (trace::SECTION, table.to_bytes())] {
         wasm::ComponentSection::append_to_component(

@@ -3,6 +3,7 @@
 use hanki_abi::{self as abi, Manifest, Shape, Signature, wit};
 
 use super::canonical::{Cursor, Holding, MOST_FLAT_PARAMS, MOST_FLAT_RESULTS, present, record_extent};
+use super::direct::is_direct;
 use super::foreign::{PREFIX, VERSION};
 use super::function::{Flow, FunctionLowerer};
 use super::intrinsic::SEED;
@@ -48,11 +49,17 @@ pub(crate) fn lower(
     if !matches!(options.target, Target::Probe | Target::Replacements) {
         cx.effects = manifest.effects();
     }
-    for (id, position) in typed {
+    if !is_portable {
+        cx.place_inbox();
+    }
+    for &(id, position) in typed.iter().filter(|(id, _)| is_portable || !is_direct(program, *id)) {
         cx.typed_export(id, &manifest.exports[position].signature);
     }
     let origin = Span { file: program.module(program.entry).file, ..Span::default() };
-    if !entries.is_empty() {
+    let entries: Vec<FuncId> = entries.iter().map(|entry| cx.entry_function(entry)).collect();
+    if !is_portable {
+        cx.direct_doors(&entries, &Vec::from_iter(typed.iter().map(|(id, _)| *id)), origin);
+    } else if !entries.is_empty() {
         cx.wire_door(&entries, origin);
     }
     cx.run();
@@ -131,30 +138,22 @@ impl Lowerer<'_> {
         )
     }
 
-    fn wire_door(&mut self, entries: &[Entry], origin: Span) {
+    /// A function from a message to its reply.
+    fn entry_function(&mut self, entry: &Entry) -> FuncId {
+        let kinds: Vec<Kind> = self.layouts.of(&self.program.known.bytes()).kinds().collect();
+        let origin = match entry {
+            Entry::Function(id, _) | Entry::Constant(id) | Entry::Replacement(id) | Entry::Run(id) => {
+                self.program.function(*id).span()
+            }
+            Entry::Actor(id, _) => self.program.data(*id).ast.name.span,
+        };
+        self.glue("entry", (&kinds, &kinds), origin, |lowerer, message| lowerer.entry_body(entry, message))
+    }
+
+    fn wire_door(&mut self, entries: &[FuncId], origin: Span) {
         let bytes = self.program.known.bytes();
-        let kinds: Vec<Kind> = self.layouts.of(&bytes).kinds().collect();
-        let mut function_of = |entry: &Entry| {
-            let origin = match entry {
-                Entry::Function(id, _) | Entry::Constant(id) | Entry::Replacement(id) | Entry::Run(id) => {
-                    self.program.function(*id).span()
-                }
-                Entry::Actor(id, _) => self.program.data(*id).ast.name.span,
-            };
-            self.glue("entry", (&kinds, &kinds), origin, |lowerer, message| lowerer.entry_body(entry, message))
-        };
-        let functions: Vec<FuncId> = entries.iter().map(&mut function_of).collect();
-        let dispatch = |lowerer: &mut FunctionLowerer, entry: Operand, message: &[Operand]| {
-            let done = lowerer.join_with(&[], kinds.iter().copied());
-            lowerer.cases(entry, functions.len() as u32 + 1, done, |lowerer, entry| {
-                match functions.get(entry as usize) {
-                    Some(function) => Some(lowerer.code.push(Op::Call(*function), message, &kinds)),
-                    None => lowerer.trap("no such entry"),
-                }
-            })
-        };
         let door = self.lifted(&[Ty::U32, bytes.clone()], Some(bytes.clone()), origin, |lowerer, values| {
-            dispatch(lowerer, values[0][0], &values[1])
+            lowerer.dispatch(entries, values[0][0], &values[1])
         });
         let [small, word] = [abi::Integer::U32, abi::Integer::U64].map(Shape::Integer);
         let params = [("entry", small.clone()), ("arguments", Shape::Bytes)];
@@ -165,7 +164,7 @@ impl Lowerer<'_> {
         let types = [[Ty::U32; 2].to_vec(), vec![Ty::Int(abi::Integer::U64); 4]].concat();
         let door = self.lifted(&types, Some(bytes), origin, |lowerer, values| {
             let message = lowerer.library("wire", "short_message", &[], &values[1..].concat());
-            dispatch(lowerer, values[0][0], &message)
+            lowerer.dispatch(entries, values[0][0], &message)
         });
         let params = ["entry", "length"].map(|name| (name, small.clone())).into_iter();
         let params =
@@ -211,8 +210,18 @@ impl Lowerer<'_> {
 }
 
 impl FunctionLowerer<'_, '_> {
+    /// Hands a message to the entry of that number, and gives its reply.
+    pub(super) fn dispatch(&mut self, entries: &[FuncId], entry: Operand, message: &[Operand]) -> Flow {
+        let kinds: Vec<Kind> = self.layout(&self.cx.program.known.bytes()).kinds().collect();
+        let done = self.join_with(&[], kinds.iter().copied());
+        self.cases(entry, entries.len() as u32 + 1, done, |lowerer, entry| match entries.get(entry as usize) {
+            Some(function) => Some(lowerer.code.push(Op::Call(*function), message, &kinds)),
+            None => lowerer.trap("no such entry"),
+        })
+    }
+
     /// Calls a function, and gives its result or a `Result` of that and its throw.
-    fn reply_of(&mut self, id: FunctionId, types: &[Ty], values: &[Operands]) -> Flow {
+    pub(super) fn reply_of(&mut self, id: FunctionId, types: &[Ty], values: &[Operands]) -> Flow {
         let def = self.cx.program.function(id);
         let call = |lowerer: &mut Self| {
             Some(lowerer.call_plainly(id, types, &values.concat_words())).filter(|_| def.result != Ty::Never)
@@ -249,7 +258,10 @@ impl FunctionLowerer<'_, '_> {
         }
         let (ty, reply) = match entry {
             Entry::Replacement(id) => return self.replacement_entry(*id, message),
-            Entry::Actor(actor, entry) => return self.actor_entry(*actor, *entry, message),
+            Entry::Actor(actor, entry) => {
+                let message = self.library("canonical", "kept", &[], message);
+                return self.actor_entry(*actor, *entry, &message);
+            }
             Entry::Function(id, args) => {
                 let def = program.function(*id);
                 let values =

@@ -7,6 +7,7 @@ mod canonical;
 mod closure;
 mod constant;
 mod control;
+mod direct;
 pub(crate) mod doors;
 mod expression;
 mod foreign;

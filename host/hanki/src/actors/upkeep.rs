@@ -11,7 +11,7 @@ use super::{Program, journal};
 use crate::Data;
 use crate::budget::{Hold, Resource};
 use crate::call::{self, Frame};
-use crate::engine::stack;
+use crate::engine::{memory, stack};
 use crate::error::Stop;
 use crate::module::Instance;
 use crate::owner::Owner;
@@ -79,6 +79,8 @@ pub(super) fn save(instance: &mut Instance, program: &Program) -> Result<(Base, 
         return Ok((Base { image: Arc::new(image), plan: None }, Counts::default()));
     };
     let (offsets, mut upkeep) = with(instance, None, |instance| {
+        let memory = instance.state().limiter.used() as usize;
+        instance.state_mut().upkeep()?.expect_about(memory);
         let reply = instance.call_entry(kind.declared.save, &[])?;
         Ok(Reader::new(reply, reply.len()).whole(Vec::<u32>::read).map_err(Stop::from)?)
     })?;
@@ -164,6 +166,13 @@ impl Upkeep {
             _ => None,
         };
         Ok(Reader::new(answer.ok_or_else(diverged)?, usize::MAX).whole(R::read)?)
+    }
+
+    /// Makes room at once for a large snapshot, most of whose cost would otherwise be page faults.
+    fn expect_about(&mut self, bytes: usize) {
+        if bytes >= memory::LARGE && self.written.try_reserve(bytes).is_ok() {
+            memory::prefer_huge_pages(self.written.as_ptr(), self.written.capacity());
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Stop> {

@@ -82,7 +82,7 @@ impl Cache {
         }
         let (component, entry) = self.disk.as_ref()?.read(key, |entry| is_current(&entry.used))?;
         tracing::debug!("found on disk");
-        self.remember(key, name, &component, entry).ok()
+        self.make(key, name, &component, entry).ok()
     }
 
     pub(super) fn keep(
@@ -95,21 +95,20 @@ impl Cache {
         if let Some(Err(error)) = self.disk.as_ref().map(|disk| disk.write(key, component, &entry)) {
             tracing::warn!("cannot write to the cache of compiled code: {error:#}");
         }
-        self.remember(key, name, component, entry)
+        self.make(key, name, component, entry)
     }
 
-    fn remember(
-        &self,
-        key: &Key,
-        name: &str,
-        component: &Component,
-        entry: Entry,
-    ) -> Result<Arc<Code>, ModuleLoadError> {
-        let used = entry.used.as_slice().into();
+    fn make(&self, key: &Key, name: &str, component: &Component, entry: Entry) -> Result<Arc<Code>, ModuleLoadError> {
+        let used = entry.used.clone();
         let code = Arc::new(entry.into_code(key, name, component)?);
+        self.remember(key, &code, used);
+        Ok(code)
+    }
+
+    pub(super) fn remember(&self, key: &Key, code: &Arc<Code>, used: Vec<Used>) {
         if code.size <= self.most_bytes {
             let mut memory = lock(&self.memory);
-            memory.insert(*key, Kept { code: code.clone(), used, last_found: Instant::now() });
+            memory.insert(*key, Kept { code: code.clone(), used: used.into(), last_found: Instant::now() });
             while memory.len() > MOST_IN_MEMORY
                 || memory.values().map(|kept| kept.code.size).sum::<u64>() > self.most_bytes
             {
@@ -117,6 +116,5 @@ impl Cache {
                 memory.remove(&oldest.unwrap_or(*key));
             }
         }
-        Ok(code)
     }
 }

@@ -10,6 +10,7 @@ use wasmtime::component::Component;
 
 use super::cache::{self, BUILD, Entry, Key};
 use super::sources::Tree;
+use super::tier::{self, Tier};
 use super::{Compiled, Facts, Wanted, precompiled, required, scan};
 use crate::grants::Files;
 use crate::module::Bound;
@@ -49,6 +50,7 @@ pub(crate) fn prepare(
     origin: Origin,
     lib_paths: &[PathBuf],
     wanted: &Wanted,
+    tier: Tier,
 ) -> Result<Compiled, ModuleLoadError> {
     let is_precompiled = origin.is_precompiled();
     match origin.read()? {
@@ -59,15 +61,25 @@ pub(crate) fn prepare(
             let code = stacker::grow(STACK, || unsafe { precompiled::load(&input.name, &input.bytes) })?;
             Compiled::new(&input, Arc::new(code), wanted)
         }
-        Err(input) => prepare_input(host, input, lib_paths, wanted),
+        Err(input) => prepare_input_for(host, input, lib_paths, wanted, tier),
     }
 }
 
 pub(crate) fn prepare_input(
     host: &Host,
+    input: Input,
+    lib_paths: &[PathBuf],
+    wanted: &Wanted,
+) -> Result<Compiled, ModuleLoadError> {
+    prepare_input_for(host, input, lib_paths, wanted, Tier::Optimised)
+}
+
+pub(crate) fn prepare_input_for(
+    host: &Host,
     mut input: Input,
     lib_paths: &[PathBuf],
     wanted: &Wanted,
+    tier: Tier,
 ) -> Result<Compiled, ModuleLoadError> {
     let bytes = std::mem::take(&mut input.bytes);
     let (name, tree) = (&input.name, tree(host, &input, lib_paths));
@@ -75,14 +87,20 @@ pub(crate) fn prepare_input(
     let code = stacker::grow(STACK, || {
         let job = Job::new(&tree, name, bytes, wanted)?;
         let key = job.key;
+        // Hackable code is the base of what is made from it, so it cannot give way to another.
+        let may_stand_in =
+            matches!((tier, &job.form), (Tier::Any(_), Form::Source(_))) && tree.manner.hackable.is_none();
         if let Some(code) = host.0.cache.find(&key, name, |used| tree.still_has(used)) {
             return Ok(code);
         }
         let (wasm, entry) = job.finish(host, name, &tree, wanted)?;
+        if let Some(code) = may_stand_in.then(|| tier::first(host, &key, name, &wasm, &entry)).flatten() {
+            return Ok(code);
+        }
         let component = translate(engine::engine(entry.facts.fits_pool), name, &wasm)?;
         host.0.cache.keep(&key, name, &component, entry)
     })?;
-    Compiled::new(&input, code, wanted)
+    Compiled::new(&input, tier::settle(code, tier)?, wanted)
 }
 
 /// Code that the compiler has made from other code, in whose place it stands. `is_lasting` if it will serve calls.

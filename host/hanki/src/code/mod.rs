@@ -10,6 +10,7 @@ mod required;
 mod scan;
 mod shapes;
 mod sources;
+mod tier;
 
 use std::fmt;
 use std::path::{Path, PathBuf, absolute};
@@ -25,7 +26,9 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 pub use cache::BUILD;
 pub(crate) use cache::Cache;
 pub use compile::check;
-pub(crate) use compile::{Compiler, compiler, derive, options, prepare, prepare_input, target, tree};
+pub(crate) use compile::{
+    Compiler, compiler, derive, options, prepare, prepare_input, prepare_input_for, target, tree,
+};
 pub use describe::describe;
 pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;
@@ -33,6 +36,7 @@ pub(crate) use precompiled::precompile;
 pub(crate) use required::places;
 pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
+pub(crate) use tier::Tier;
 
 use crate::ModuleLoadError;
 use crate::actors::Kind;
@@ -79,6 +83,11 @@ impl Compiled {
     /// Its path, or the name that it was given.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The same, with the code that takes its first tier's place.
+    pub(crate) fn succeeded_by(&self, code: Arc<Code>) -> Compiled {
+        Compiled { code, ..self.clone() }
     }
 
     pub(crate) fn is_same_as(&self, other: &Compiled) -> bool {
@@ -142,6 +151,7 @@ pub(crate) struct Code {
     pub snapshots: Option<(ComponentExportIndex, ComponentExportIndex)>,
     pub calls: Option<ComponentExportIndex>,
     pub short_calls: Option<ComponentExportIndex>,
+    pub direct_calls: DirectCalls,
     pub seed: Option<ComponentExportIndex>,
     pub leaks: Option<ComponentExportIndex>,
     /// `wasi:cli/run`.
@@ -149,14 +159,24 @@ pub(crate) struct Code {
     pub memories: u64,
     /// Bytes that it takes in the host.
     pub size: u64,
+    /// There if this is the first tier.
+    pub successor: Option<Arc<tier::Successor>>,
     trace_section: Vec<u8>,
     trace: OnceLock<trace::Table>,
+}
+
+pub(crate) struct DirectCalls {
+    pub call: Option<ComponentExportIndex>,
+    pub call_typed: Option<ComponentExportIndex>,
+    pub allocate: Option<ComponentExportIndex>,
 }
 
 /// A function that a module exports, and the ways into it.
 pub(crate) struct Function {
     pub signature: Signature,
     pub typed: Option<ComponentExportIndex>,
+    /// In place of `typed`, its number for [`DirectCalls::call_typed`].
+    pub direct: Option<u32>,
     pub entry: Option<u32>,
     /// The actor that it is a handler of.
     pub actor: Option<usize>,
@@ -221,11 +241,17 @@ impl Code {
             used = picture.files.iter().skip(1).map(|(path, _)| path.clone()).collect();
         }
         let snapshots = member(SNAPSHOTS, "snapshot").zip(member(SNAPSHOTS, "restore")).filter(|_| !is_hanki);
+        let direct = |function| member(hanki_abi::direct::INTERFACE, function).filter(|_| facts.fits_pool);
+        let direct_calls =
+            DirectCalls { call: direct("call"), call_typed: direct("call-typed"), allocate: direct("allocate") };
         let (own, mut unexported, declared, main, tests) = match manifest {
             Some(Manifest { exports, unexported, externs, main, tests, .. }) => {
-                let function = |export: hanki_abi::Export| {
-                    let typed = export.typed.and_then(|typed| component.get_export_index(None, &*typed));
-                    Function { signature: export.signature, typed, entry: export.entry, actor: None, odd_type: None }
+                let mut numbers = 0..;
+                let function = |hanki_abi::Export { signature, typed, entry, .. }| {
+                    let number = typed.as_ref().and_then(|_| numbers.next());
+                    let typed = typed.and_then(|typed| component.get_export_index(None, &*typed));
+                    let direct = number.filter(|_| typed.is_none() && direct_calls.call_typed.is_some());
+                    Function { signature, typed, direct, entry, actor: None, odd_type: None }
                 };
                 (exports.into_iter().map(function).collect(), unexported, externs, main.map(|main| main.entry), tests)
             }
@@ -240,7 +266,7 @@ impl Code {
                 let (entry, actor) = (Some(handler.entry), Some(kind));
                 match handler.signature.clone() {
                     Some(signature) => {
-                        functions.push(Function { signature, typed: None, entry, actor, odd_type: None })
+                        functions.push(Function { signature, typed: None, direct: None, entry, actor, odd_type: None })
                     }
                     None => {
                         let reason = "it takes or gives a handle or a recursive type".into();
@@ -274,11 +300,13 @@ impl Code {
             is_self_contained: is_hanki && imports.iter().all(is_inert),
             calls: member("hanki:plugin/calls@1.0.0", "call"),
             short_calls: member("hanki:plugin/short-calls@1.0.0", "call"),
+            direct_calls,
             seed: member("hanki:plugin/hashing@1.0.0", "seed"),
             leaks: member("hanki:plugin/leaks@1.0.0", "live-blocks"),
             command: member("wasi:cli/run@0.2.0", "run"),
             memories: component.resources_required().map_or(1, |needs| needs.num_memories.max(1).into()),
             size,
+            successor: None,
             trace_section: facts.trace,
             trace: OnceLock::new(),
         })

@@ -6,8 +6,6 @@ use wasmparser::{
     ComponentOuterAliasKind, ComponentTypeRef, Encoding, FunctionBody, Instance, Parser, Payload,
 };
 
-use crate::engine::{POOLED_CORE_INSTANCES, POOLED_ITEMS, POOLED_TABLE_ELEMENTS, POOLED_TABLES};
-
 /// Definitions, counted once for each instance of the component that holds them.
 const MOST_ITEMS: u64 = 200_000;
 /// Functions that cross between components, counted likewise. Each gets machine code of its own.
@@ -40,7 +38,7 @@ impl From<BinaryReaderError> for Refusal {
 }
 
 pub(super) struct Survey {
-    /// It has one memory and small tables, as the compiler's own output does, and needs no WASI.
+    /// Its memories are of the ordinary kind, as the compiler's own are, and it needs no WASI.
     pub fits_pool: bool,
 }
 
@@ -65,11 +63,6 @@ struct Totals {
     functions: u64,
     locals: u64,
     work: u64,
-    memories: u32,
-    tables: u32,
-    core_instances: u64,
-    /// A second instance of a module would have its memories and tables again.
-    instantiated: Vec<u32>,
     is_unusual: bool,
 }
 
@@ -101,12 +94,7 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
                 within(totals.work, "locals times bytes of code", MOST_WORK)?;
             }
             Payload::MemorySection(memories) => {
-                totals.memories = totals.memories.saturating_add(memories.count());
                 totals.is_unusual |= memories.into_iter().flatten().any(|memory| memory.memory64 || memory.shared);
-            }
-            Payload::TableSection(tables) => {
-                totals.tables = totals.tables.saturating_add(tables.count());
-                totals.is_unusual |= tables.into_iter().flatten().any(|table| table.ty.initial > POOLED_TABLE_ELEMENTS);
             }
             other => read_component_section(other, &mut levels, &mut totals)?,
         }
@@ -114,9 +102,7 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
         within(cost.items, "definitions, once nested components are expanded", MOST_ITEMS)?;
         within(cost.adapters, "imported and exported functions", MOST_ADAPTERS)?;
     }
-    let is_small =
-        totals.memories <= 1 && totals.tables <= POOLED_TABLES && totals.core_instances <= POOLED_CORE_INSTANCES;
-    Ok(Survey { fits_pool: is_small && whole.items <= POOLED_ITEMS && !totals.is_unusual })
+    Ok(Survey { fits_pool: !totals.is_unusual })
 }
 
 fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut Totals) -> Result<(), Refusal> {
@@ -126,14 +112,7 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
         Payload::InstanceSection(instances) => {
             for instance in instances {
                 items += 1 + match instance? {
-                    Instance::Instantiate { module_index, args } => {
-                        totals.core_instances += 1;
-                        totals.is_unusual =
-                            totals.is_unusual || !outer.is_empty() || totals.instantiated.contains(&module_index);
-                        totals.is_unusual |= totals.core_instances > POOLED_CORE_INSTANCES;
-                        totals.instantiated.push(module_index);
-                        args.len()
-                    }
+                    Instance::Instantiate { args, .. } => args.len(),
                     Instance::FromExports(exports) => exports.len(),
                 };
             }

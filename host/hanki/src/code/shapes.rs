@@ -37,7 +37,7 @@ pub(super) fn exports(component: &Component) -> (Vec<Function>, Vec<Unexported>)
         let name = if names.insert(name.clone()) { name } else { interface + &name };
         match signature(&name, &function, &mut parts) {
             Ok((signature, odd_type)) => {
-                functions.push(Function { signature, typed, entry: None, actor: None, odd_type })
+                functions.push(Function { signature, typed, direct: None, entry: None, actor: None, odd_type })
             }
             Err(reason) => unexported.push(Unexported { name: snake_name(&name), reason }),
         }

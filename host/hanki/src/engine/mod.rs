@@ -1,21 +1,17 @@
-//! The process's Wasmtime engines. All hosts share them, because one pool of instances takes most of the address space.
+//! The process's Wasmtime engines, which all hosts share.
 
+pub(crate) mod memory;
 pub(crate) mod stack;
 pub(crate) mod ticker;
 
 use std::num::NonZeroUsize;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustix::process::{Resource, getrlimit};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmBacktraceDetails};
+use wasmtime::{Config, Engine, OptLevel, Strategy, WasmBacktraceDetails};
 
-/// The pool is one range of 4 GiB slots, and the largest free range of a 47-bit address space is about 85 TiB.
-const MOST_INSTANCES: u32 = 20_800;
-/// What a component may have, to be instantiated from the pool.
-pub(crate) const POOLED_TABLES: u32 = 2;
-pub(crate) const POOLED_TABLE_ELEMENTS: u64 = 4096;
-pub(crate) const POOLED_CORE_INSTANCES: u64 = 64;
-pub(crate) const POOLED_ITEMS: u64 = 10_000;
+/// Each takes 4 GiB of a 47-bit address space, and two of the 65,530 mappings that Linux allows a process.
+const MOST_INSTANCES: u64 = 20_800;
 /// The address space of a memory where that is short. It costs a bounds check on each access.
 const SMALL_RESERVATION: u64 = 64 << 20;
 
@@ -36,7 +32,8 @@ const PAST_BASELINE: &[&str] = if cfg!(target_arch = "x86_64") {
     &[]
 };
 
-static POOLED: OnceLock<Option<Engine>> = OnceLock::new();
+static POOLED: OnceLock<Engine> = OnceLock::new();
+static FIRST_TIER: OnceLock<Option<Engine>> = OnceLock::new();
 static PLAIN: OnceLock<Engine> = OnceLock::new();
 
 /// The limit of `ulimit -v`, if it leaves no room to reserve 4 GiB for each memory.
@@ -45,10 +42,21 @@ static SHORT_ADDRESS_SPACE: LazyLock<Option<u64>> =
 
 /// The pooled engine makes an instance several times as fast; the plain one runs a component of any form.
 pub(crate) fn engine(fits_pool: bool) -> &'static Engine {
-    let warn = |error: &_| tracing::warn!("instances will be slower to make, for want of a pool: {error:#}");
-    let pooled = || POOLED.get_or_init(|| Engine::new(&config(Some(MOST_INSTANCES))).inspect_err(warn).ok()).as_ref();
-    let plain = || PLAIN.get_or_init(|| Engine::new(&config(None)).expect("the engine's settings are valid"));
-    (fits_pool && !is_address_space_short()).then(pooled).flatten().unwrap_or_else(plain)
+    let new = || Engine::new(&config(fits_pool)).expect("the engine's settings are valid");
+    if fits_pool { &POOLED } else { &PLAIN }.get_or_init(new)
+}
+
+/// Winch, which only ever sees what the Hanki compiler wrote. It is used where Hanki's tests have tried it.
+pub(crate) fn first_tier() -> Option<&'static Engine> {
+    let new = || {
+        let mut config = config(true);
+        // With less stack, what runs here is sure to run on optimised code too.
+        config.strategy(Strategy::Winch).max_wasm_stack(stack::FOR_GUEST / 8);
+        // Other threads would take longer to start than they save, and may be busy optimising.
+        config.parallel_compilation(false).cranelift_opt_level(OptLevel::None);
+        cfg!(target_arch = "x86_64").then(|| Engine::new(&config).ok()).flatten()
+    };
+    FIRST_TIER.get_or_init(new).as_ref()
 }
 
 pub(crate) fn is_address_space_short() -> bool {
@@ -58,7 +66,7 @@ pub(crate) fn is_address_space_short() -> bool {
 /// How many instances the process has room for.
 pub(crate) fn capacity() -> u64 {
     // Half is left for stacks and the heap: a failed allocation there would abort the process.
-    SHORT_ADDRESS_SPACE.map_or(u64::MAX, |bytes| bytes / 2 / SMALL_RESERVATION).min(MOST_INSTANCES.into())
+    SHORT_ADDRESS_SPACE.map_or(u64::MAX, |bytes| bytes / 2 / SMALL_RESERVATION).min(MOST_INSTANCES)
 }
 
 /// An engine that only compiles, for another process with all its address space.
@@ -71,12 +79,13 @@ pub(crate) fn for_export(fits_pool: bool, is_for_any_processor: bool) -> wasmtim
     Engine::new(&config)
 }
 
-/// Hanki's engine settings, with a pool of that many instances or none.
-pub fn config(pool: Option<u32>) -> Config {
-    let mut config = code_settings(pool.is_some());
-    if let Some(instances) = pool {
-        config.allocation_strategy(pool_of(instances));
-    } else if is_address_space_short() {
+/// Hanki's engine settings, with its pool of memories or without.
+pub fn config(is_pooled: bool) -> Config {
+    let mut config = code_settings(is_pooled);
+    if is_pooled {
+        config.with_host_memory(Arc::new(memory::Memories));
+    }
+    if is_address_space_short() {
         config
             .memory_reservation(SMALL_RESERVATION)
             .memory_reservation_for_growth(SMALL_RESERVATION)
@@ -101,33 +110,7 @@ fn code_settings(is_for_pool: bool) -> Config {
     config
 }
 
-fn pool_of(instances: u32) -> PoolingAllocationConfig {
-    let mut pool = PoolingAllocationConfig::new();
-    // Without the scan, clearing a memory for its next instance touches every page that stays resident.
-    let resident = if PoolingAllocationConfig::is_pagemap_scan_available() { 256 << 10 } else { 16 << 10 };
-    pool.total_component_instances(instances)
-        .total_memories(instances)
-        .total_tables(instances * POOLED_TABLES)
-        .total_core_instances(instances * POOLED_CORE_INSTANCES as u32)
-        .total_stacks(0)
-        .max_tables_per_module(POOLED_TABLES)
-        .table_elements(POOLED_TABLE_ELEMENTS as usize)
-        .max_core_instance_size(64 << 20)
-        .max_component_instance_size(64 << 20)
-        .linear_memory_keep_resident(resident)
-        .table_keep_resident(4 << 10)
-        .pagemap_scan(Enabled::Auto);
-    pool
-}
-
 fn increment_epochs() {
-    POOLED.get().into_iter().flatten().chain(PLAIN.get()).for_each(Engine::increment_epoch);
-}
-
-#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
-mod tests {
-    #[test]
-    fn the_pool_fits_the_address_space() {
-        assert_eq!(super::engine(true).pooling_allocator_metrics().is_some(), !super::is_address_space_short());
-    }
+    let first_tier = FIRST_TIER.get().and_then(Option::as_ref);
+    [POOLED.get(), first_tier, PLAIN.get()].into_iter().flatten().for_each(Engine::increment_epoch);
 }

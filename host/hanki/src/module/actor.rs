@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::{Instance, Module};
 use crate::actors::{Actor, Answer, Letter, Promise, Work, stored};
@@ -136,20 +137,23 @@ impl Module {
         }
         // Changing threads costs a hundred short calls. A message that touches nothing outside can be tried here, and if
         // it takes long, be undone and sent.
-        if self.0.is_quick.load(Relaxed) {
+        if self.0.pace.is_quick() {
             let if_contained = |instance: &mut Instance| {
                 let is_contained = instance.state().version.compiled.code.is_self_contained;
                 if is_contained { call(instance) } else { Err(Stop::TooSlow.into()) }
             };
             match Frame::uncancelled(None).impatient().run(|| root.call_if_ready(if_contained)) {
-                Some(Err(Stop::TooSlow)) => self.0.is_quick.store(false, Relaxed),
+                Some(Err(Stop::TooSlow)) => self.0.pace.note(Duration::MAX),
                 Some(outcome) => return outcome,
                 None => {}
             }
         }
         let (promise, seen) = (Promise::new(root), self.0.owner.cancellations.count());
+        let started = Instant::now();
         root.send_async(self.letter(root, name, size, Some(seen), Some(promise.clone()), call)?).await?;
-        promise.wait_async().await.map(value)
+        let outcome = promise.wait_async().await;
+        self.0.pace.note(started.elapsed());
+        outcome.map(value)
     }
 
     pub(super) fn letter<R: Send + 'static>(

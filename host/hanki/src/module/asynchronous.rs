@@ -1,6 +1,8 @@
 //! Calls from async code. They are the blocking calls, on a thread of Hanki's own unless they are known to be quick.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
@@ -11,6 +13,34 @@ use crate::error::Stop;
 use crate::{CallError, CancelToken, Data};
 
 static THREADS: Semaphore = Semaphore::const_new(ASYNC_THREADS);
+
+/// After a call that was too slow for its caller's thread, this many in a row must be quick before another is tried there.
+/// It may only have lost its core for a while.
+const PROBATION: u32 = 256;
+const QUICK: Duration = Duration::from_micros(500);
+const NEVER: u32 = u32::MAX;
+
+/// How many quick calls a module has yet to make, before one may be tried on its caller's thread.
+pub(super) struct Pace(AtomicU32);
+
+impl Pace {
+    pub fn new(is_pure: bool) -> Pace {
+        Pace(if is_pure { 0 } else { NEVER }.into())
+    }
+
+    pub fn reset(&self, is_pure: bool) {
+        self.0.store(if is_pure { 0 } else { NEVER }, Relaxed);
+    }
+
+    pub fn is_quick(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
+    pub fn note(&self, took: Duration) {
+        let next = |left: u32| if took < QUICK { left.saturating_sub(1) } else { PROBATION };
+        let _ = self.0.fetch_update(Relaxed, Relaxed, |left| (left != NEVER).then(|| next(left)));
+    }
+}
 
 impl Module {
     /// As `__call`.
@@ -40,7 +70,7 @@ impl Module {
             return self.enter(call);
         }
         // Changing threads costs a hundred short calls. A pure call can be tried here, and begun again if it takes long.
-        if self.0.is_quick.load(Relaxed) {
+        if self.0.pace.is_quick() {
             let if_pure = |instance: &mut Instance| {
                 if instance.state().version.compiled.code.is_self_contained {
                     call(instance)
@@ -49,7 +79,7 @@ impl Module {
                 }
             };
             match Frame::uncancelled(None).impatient().run(|| self.enter(if_pure)) {
-                Err(Stop::TooSlow) => self.0.is_quick.store(false, Relaxed),
+                Err(Stop::TooSlow) => self.0.pace.note(Duration::MAX),
                 outcome => return outcome,
             }
         }
@@ -61,8 +91,10 @@ impl Module {
         );
         let thread = THREADS.acquire().await;
         let task = call::runtime()?.spawn_blocking(move || {
-            let _thread = thread;
-            Frame::since(&module.0.owner.cancellations, seen).run(|| token.run(|| module.enter(call)))
+            let (_thread, started) = (thread, Instant::now());
+            let outcome = Frame::since(&module.0.owner.cancellations, seen).run(|| token.run(|| module.enter(call)));
+            module.0.pace.note(started.elapsed());
+            outcome
         });
         let outcome = task.await;
         on_drop.0 = None;
@@ -75,5 +107,25 @@ struct CancelOnDrop(Option<CancelToken>);
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.iter().for_each(CancelToken::cancel);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unbroken_run_of_quick_calls_earns_the_callers_thread_back() {
+        let (pure, effectful) = (Pace::new(true), Pace::new(false));
+        assert!(pure.is_quick());
+        for _ in 0..2 {
+            pure.note(QUICK);
+            (1..PROBATION).for_each(|_| pure.note(Duration::ZERO));
+            assert!(!pure.is_quick());
+        }
+        pure.note(Duration::ZERO);
+        effectful.note(QUICK);
+        (0..PROBATION).for_each(|_| effectful.note(Duration::ZERO));
+        assert!(pure.is_quick() && !effectful.is_quick());
     }
 }

@@ -152,7 +152,7 @@ impl Code {
 
 impl Function {
     pub fn is_callable(&self) -> bool {
-        self.typed.is_some() || self.entry.is_some()
+        self.typed.is_some() || self.direct.is_some() || self.entry.is_some()
     }
 }
 

@@ -1,6 +1,5 @@
 //! One live WebAssembly instance, in a store of its own.
 
-use std::any::TypeId;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,12 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use wasmtime::component::{self, ComponentExportIndex, ComponentNamedList, Func, Lift, Lower, TypedFunc, WasmList};
 use wasmtime::{Store, UpdateDeadline};
 
+use super::direct::Way;
+use super::inbox::Inbox;
 use super::{Funding, Limiter, Version, trap};
 use crate::FaultReport;
 use crate::actors::{Handles, Record, Thing, Things, Upkeep, scheduler};
 use crate::budget::{Hold, Resource};
 use crate::call::{self, block_on};
-use crate::engine::ticker;
+use crate::engine::{memory, ticker};
 use crate::error::Stop;
 use crate::owner::Owner;
 use crate::sys::Output;
@@ -26,7 +27,7 @@ pub(crate) struct Instance {
     /// That of its version.
     pub generation: u64,
     pub(super) store: Store<State>,
-    /// Dropped after the store, so that nobody is given this place while its slot in the pool is still taken.
+    /// Dropped after the store, so that nobody is given this place while its address space is still taken.
     _place: Hold,
     component: component::Instance,
     /// Its imports may wait, so it runs on a fiber.
@@ -34,8 +35,11 @@ pub(crate) struct Instance {
     entry: Option<WireEntry>,
     short_entry: Option<ShortEntry>,
     leaks: Option<TypedFunc<(), (u32,)>>,
-    /// For each method called directly: the Rust types that it was checked against, and its export if they fit.
-    pub(super) direct: Vec<Option<(TypeId, Option<Func>)>>,
+    pub(super) inbox: Inbox,
+    /// For each method with a plain signature, once it has been called.
+    pub(super) ways: Vec<Option<Way>>,
+    /// The last reply that had to be put into wire form, if it was not large.
+    pub(super) reply: Vec<u8>,
 }
 
 /// What imports can reach.
@@ -43,6 +47,8 @@ pub(crate) struct State {
     pub owner: Arc<Owner>,
     pub version: Arc<Version>,
     pub limiter: Limiter,
+    /// Whatever runs from now on is a call.
+    is_started: bool,
     /// Made by the first import that needs it, and dropped when the call ends.
     pub scratch: Option<Box<Scratch>>,
     pub wasi: Option<Box<Wasi>>,
@@ -75,6 +81,7 @@ impl Instance {
             owner: owner.clone(),
             version: version.clone(),
             limiter,
+            is_started: false,
             scratch: None,
             wasi,
             record: None,
@@ -90,16 +97,19 @@ impl Instance {
                 record.ticks = record.ticks.saturating_add(1);
             }
             call::tick()?;
+            if store.data().version.is_outdone() && store.data().is_started {
+                return Err(Stop::Unoptimised.into());
+            }
             store.data().flush_console()?;
             scheduler::tick()?;
             Ok(UpdateDeadline::Continue(1))
         });
         store.set_epoch_deadline(1);
         ticker::keep_awake();
-        let made = if code.uses_wasi {
-            block_on(code.pre.instantiate_async(&mut store))?
+        let (made, memory) = if code.uses_wasi {
+            (block_on(code.pre.instantiate_async(&mut store))?, None)
         } else {
-            code.pre.instantiate(&mut store)
+            memory::noting(|| code.pre.instantiate(&mut store))
         };
         let component = made.map_err(|error| trap::explain(error, store.data_mut()))?;
         let (generation, is_async) = (version.generation, code.uses_wasi);
@@ -112,7 +122,9 @@ impl Instance {
             entry: None,
             short_entry: None,
             leaks: None,
-            direct: Vec::new(),
+            inbox: Inbox { memory, end: hanki_abi::direct::inbox(!code.actors.is_empty()).end, ..Inbox::default() },
+            ways: Vec::new(),
+            reply: Vec::new(),
         });
         instance.run(|instance| {
             if let Some(seed) = instance.export::<(u64,), ()>(code.seed)? {
@@ -120,10 +132,13 @@ impl Instance {
             }
             instance.entry = instance.export(code.calls)?;
             instance.short_entry = instance.export(code.short_calls)?;
+            instance.inbox.call = instance.export(code.direct_calls.call)?;
+            instance.inbox.call_typed = instance.export(code.direct_calls.call_typed)?;
             Ok(())
         })?;
         instance.leaks =
             instance.export(code.leaks).map_err(|error| trap::explain(error, instance.store.data_mut()))?;
+        instance.state_mut().is_started = true;
         Ok(instance)
     }
 
@@ -173,10 +188,18 @@ impl Instance {
     /// Calls a wire entry. The reply is unchecked, and lies in the guest's memory until the next call.
     #[inline]
     pub fn call_entry(&mut self, entry: u32, arguments: &[u8]) -> wasmtime::Result<&[u8]> {
-        let function = self.entry.ok_or_else(|| Stop::trap("the manifest names an entry that the component lacks"))?;
         if let State { record: Some(record), upkeep: None, .. } = self.store.data_mut() {
             record.journal.add(entry, arguments);
         }
+        match self.inbox.call {
+            Some(door) => self.call_with_message(door, entry, arguments),
+            None => self.call_built_entry(entry, arguments),
+        }
+    }
+
+    /// For a component that was built for any host.
+    fn call_built_entry(&mut self, entry: u32, arguments: &[u8]) -> wasmtime::Result<&[u8]> {
+        let function = self.entry.ok_or_else(|| Stop::trap("the manifest names an entry that the component lacks"))?;
         let mut words = [[0; 8]; 4];
         let (reply,) = match (self.short_entry, words.as_flattened_mut().get_mut(..arguments.len())) {
             (Some(short), Some(start)) => {
@@ -237,7 +260,10 @@ impl Instance {
         self.component.get_func(&mut self.store, index?)
     }
 
-    fn export<P, R>(&mut self, index: Option<ComponentExportIndex>) -> wasmtime::Result<Option<TypedFunc<P, R>>>
+    pub(super) fn export<P, R>(
+        &mut self,
+        index: Option<ComponentExportIndex>,
+    ) -> wasmtime::Result<Option<TypedFunc<P, R>>>
     where
         P: ComponentNamedList + Lower,
         R: ComponentNamedList + Lift,

@@ -6,6 +6,7 @@ mod backoff;
 mod bind;
 mod direct;
 mod externs;
+mod inbox;
 mod instance;
 mod json;
 mod limiter;
@@ -19,7 +20,7 @@ mod values;
 
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 
 pub use actor::Pending;
@@ -43,7 +44,7 @@ use crate::grants::Authority;
 use crate::owner::{Owner, Terms};
 use crate::reflection::Revisions;
 use crate::sys::{Loader, Required};
-use crate::{Compiled, ModuleLoadError, Usage};
+use crate::{Compiled, Fault, ModuleLoadError, Usage};
 
 /// A loaded plugin. Clones are the same plugin, and dropping the last one unloads it.
 ///
@@ -76,6 +77,8 @@ enum Mode {
     Single,
     /// They may hold actors, so a reload waits for them.
     Spawning,
+    /// They run in parallel on the first tier, until the optimised code is ready.
+    Provisional,
 }
 
 struct Inner {
@@ -91,8 +94,7 @@ struct Inner {
     root: Option<Arc<Actor>>,
     /// Which methods of the interface that it was first loaded with go to that actor.
     messages: Box<[bool]>,
-    /// A pure async call may be tried on its caller's thread: none has been too slow for that yet.
-    is_quick: AtomicBool,
+    pace: asynchronous::Pace,
     turn: turn::Turn,
     slots: slots::Slots,
     /// Its place among the modules under its loader.
@@ -147,6 +149,12 @@ impl Module {
         }
     }
 
+    /// Whether calls from now on run on optimised code. Just after a load or a reload, a module with no effects may be on
+    /// code that was quicker to make; only its speed differs.
+    pub fn is_optimised(&self) -> bool {
+        self.version().is_none_or(|version| version.compiled.code.successor.is_none() || version.is_outdone())
+    }
+
     /// The interface that it was loaded against, or with none, its own exports. `None` once it is unloaded.
     pub fn signatures(&self) -> Option<Arc<hanki_abi::Interface>> {
         self.version().map(|version| version.compiled.bound.interface.clone())
@@ -196,7 +204,7 @@ impl Module {
             wanted,
             generation: version.generation.into(),
             mode: (Mode::of(code) as u8).into(),
-            is_quick: code.is_self_contained.into(),
+            pace: asynchronous::Pace::new(code.is_self_contained),
             messages: methods.map(|method| !code.is_hanki || method.signature.name.ends_with('!')).collect(),
             current: Mutex::new(Some(version)),
             root,
@@ -217,7 +225,7 @@ impl Module {
     pub(crate) fn enter_method<R>(
         &self,
         method: usize,
-        call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>,
+        call: impl FnMut(&mut Instance) -> wasmtime::Result<R>,
     ) -> Result<R, Stop> {
         match self.actor_for(method) {
             Some(root) => root.call(call),
@@ -226,14 +234,29 @@ impl Module {
     }
 
     /// Makes one call, on an instance that nothing else is using. Every call of a function comes through here.
+    /// One that meets the first tier may be begun again.
     #[inline]
-    pub(crate) fn enter<R>(&self, call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>) -> Result<R, Stop> {
-        let inner = &*self.0;
+    pub(crate) fn enter<R>(&self, mut call: impl FnMut(&mut Instance) -> wasmtime::Result<R>) -> Result<R, Stop> {
         let _span = tracing::level_enabled!(tracing::Level::DEBUG).then(|| self.span());
-        let frame = Frame::new(&inner.owner.cancellations, inner.owner.terms.limits.timeout);
-        let outcome = stack::with_room(|| {
+        let seen = self.0.owner.cancellations.count();
+        loop {
+            match self.attempt(seen, &mut call) {
+                Ok(answer) => return Ok(answer),
+                Err(stop) => self.after_failure(stop, seen)?,
+            }
+        }
+    }
+
+    #[inline]
+    fn attempt<R>(&self, seen: u64, call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>) -> Result<R, Stop> {
+        let inner = &*self.0;
+        let frame = Frame::new(&inner.owner.cancellations, inner.owner.terms.limits.timeout).first_begun_at(seen);
+        stack::with_room(|| {
             frame.admit()?;
             let mode = inner.mode.load(Relaxed);
+            if mode == Mode::Provisional as u8 && self.version().is_some_and(|now| now.is_outdone()) {
+                return Err(Stop::Unoptimised);
+            }
             let _joined = if mode == Mode::Spawning as u8 { Some(Tree::join(&inner.owner)?) } else { None };
             frame.run(|| {
                 let turn = if mode == Mode::Single as u8 { Some(inner.turn.wait()?) } else { None };
@@ -243,18 +266,41 @@ impl Module {
                     Some(instance) if instance.generation == inner.generation.load(Acquire) => instance,
                     _ => self.refill(held)?,
                 };
-                let outcome = instance.run(call);
-                // A fault ruins an instance, and one that a reload overtook should not wait to be found.
-                if outcome.is_err() || instance.generation != inner.generation.load(Relaxed) {
-                    *held = None;
+                match instance.run(call) {
+                    Ok(answer) if instance.generation == inner.generation.load(Relaxed) => Ok(answer),
+                    // An instance that a reload overtook should not wait to be found.
+                    Ok(answer) => {
+                        *held = None;
+                        Ok(answer)
+                    }
+                    Err(stop) => Err(self.discard(held, stop)),
                 }
-                outcome
             })
-        });
-        if let Err(stop) = &outcome {
-            inner.owner.note_failure(stop);
+        })
+    }
+
+    /// A fault ruins an instance. One on the first tier is left for the optimised code to confirm, unless time is up.
+    #[cold]
+    fn discard(&self, held: &mut Option<Box<Instance>>, stop: Stop) -> Stop {
+        let is_first_tier =
+            held.take().is_some_and(|instance| instance.state().version.compiled.code.successor.is_some());
+        let stop = match stop {
+            Stop::Fault(report) if is_first_tier && !matches!(report.fault, Fault::Timeout | Fault::Cancelled) => {
+                Stop::Unoptimised
+            }
+            stop => stop,
+        };
+        if matches!(stop, Stop::Unoptimised | Stop::TooSlow) {
+            self.0.slots.uncount();
         }
-        outcome
+        stop
+    }
+
+    /// `Ok` if the call is to be begun again.
+    #[cold]
+    fn after_failure(&self, stop: Stop, seen: u64) -> Result<(), Stop> {
+        let outcome = if matches!(stop, Stop::Unoptimised) { self.optimise(seen) } else { Err(stop) };
+        outcome.inspect_err(|stop| self.0.owner.note_failure(stop))
     }
 
     pub(crate) fn version(&self) -> Option<Arc<Version>> {
@@ -302,7 +348,12 @@ impl Module {
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let version = self.version();
-        f.debug_tuple("Module").field(&version.as_ref().map_or("unloaded", |version| version.compiled.name())).finish()
+        let mut shown = f.debug_tuple("Module");
+        shown.field(&version.as_ref().map_or("unloaded", |version| version.compiled.name()));
+        if version.is_some_and(|version| version.compiled.code.successor.is_some()) {
+            shown.field(&"first tier");
+        }
+        shown.finish()
     }
 }
 
@@ -332,6 +383,7 @@ impl Mode {
             || code.functions.iter().any(|function| function.actor.is_none() && function.signature.effects.io);
         match code.is_hanki {
             false => Mode::Single,
+            true if code.successor.is_some() => Mode::Provisional,
             true if !code.actors.is_empty() && may_spawn() => Mode::Spawning,
             true => Mode::Parallel,
         }
@@ -370,6 +422,11 @@ impl Version {
         own.required = Required::new(&own.compiled.code.requires, Some(&base.required));
         (own.generation, own.revisions) = (base.generation, Revisions::of_companion(base));
         Ok(version)
+    }
+
+    /// Whether it is the first tier, and the optimised code is ready.
+    pub fn is_outdone(&self) -> bool {
+        self.compiled.code.successor.as_ref().is_some_and(|successor| successor.is_ready())
     }
 
     fn new(

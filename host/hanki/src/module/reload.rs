@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Funding, Inner, Mode, Module, Provider, Version, start, unloaded};
 use crate::budget::{Hold, Resource, lock};
-use crate::code::{self, directory_of};
+use crate::call::Frame;
+use crate::code::{self, Tier, directory_of};
+use crate::error::Stop;
 use crate::grants::Authority;
 use crate::origin::{Input, Manner};
 use crate::sys::read_again;
@@ -49,11 +51,12 @@ impl Module {
         let refused = |why: &dyn std::fmt::Display| ModuleLoadError::cannot_load(old.compiled.name(), why);
         let file = old.compiled.file.as_ref().ok_or_else(|| refused(&"it was not loaded from a file"))?;
         let input = read_again(old.compiled.name(), file).map_err(|why| refused(&why))?;
-        let compiled = code::prepare_input(
+        let compiled = code::prepare_input_for(
             &terms.host,
             Input { manner: Manner::of(&self.0.owner), ..input },
             &terms.lib_paths,
             &self.0.wanted,
+            self.tier(),
         )?;
         if compiled.code.identity == old.compiled.code.identity {
             return Ok(false);
@@ -156,16 +159,46 @@ impl Module {
     fn prepare(&self, origin: Origin) -> Result<Compiled, ModuleLoadError> {
         self.version().ok_or_else(unloaded)?;
         let terms = &self.0.owner.terms;
-        code::prepare(&terms.host, origin.in_manner_of(&self.0.owner), &terms.lib_paths, &self.0.wanted)
+        code::prepare(&terms.host, origin.in_manner_of(&self.0.owner), &terms.lib_paths, &self.0.wanted, self.tier())
+    }
+
+    fn tier(&self) -> Tier {
+        Tier::Any(self.0.owner.terms.limits.timeout)
+    }
+
+    /// Moves from the first tier to optimised code, once that is ready. `seen` is the count of cancellations when the
+    /// call that needs it began.
+    #[cold]
+    pub(super) fn optimise(&self, seen: u64) -> Result<(), Stop> {
+        let old = self.version().ok_or(Stop::Released)?;
+        let Some(successor) = &old.compiled.code.successor else { return Ok(()) };
+        let compiled =
+            old.compiled.succeeded_by(Frame::since(&self.0.owner.cancellations, seen).run(|| successor.wait())?);
+        let version =
+            Version::new(&self.0.owner, compiled, old.providers.clone(), old.charge.clone(), old.granted.clone());
+        let version = version.map_err(|error| Stop::trap(error.to_string()))?;
+        let mut current = lock(&self.0.current);
+        // Another call, a reload or an unload may have been quicker.
+        if let Some(current) = current.as_mut().filter(|current| Arc::ptr_eq(current, &old)) {
+            self.point_at(current, &version);
+        }
+        drop(current);
+        self.drop_idle_instances();
+        Ok(())
+    }
+
+    /// Gives the version that was current.
+    fn point_at(&self, current: &mut Arc<Version>, version: &Arc<Version>) -> Arc<Version> {
+        self.0.mode.store(Mode::of(&version.compiled.code) as u8, Relaxed);
+        self.0.pace.reset(version.compiled.code.is_self_contained);
+        self.0.generation.store(version.generation, Release);
+        std::mem::replace(current, version.clone())
     }
 
     fn switch(&self, version: &Arc<Version>) -> Result<(), ModuleLoadError> {
-        let Inner { owner, current, generation, mode, is_quick, .. } = &*self.0;
+        let Inner { owner, current, .. } = &*self.0;
         let mut current = lock(current);
-        let _old = std::mem::replace(current.as_mut().ok_or_else(unloaded)?, version.clone());
-        mode.store(Mode::of(&version.compiled.code) as u8, Relaxed);
-        is_quick.store(version.compiled.code.is_self_contained, Relaxed);
-        generation.store(version.generation, Release);
+        let _old = self.point_at(current.as_mut().ok_or_else(unloaded)?, version);
         drop(current);
         owner.backoff.reset();
         owner.reloads.fetch_add(1, Relaxed);

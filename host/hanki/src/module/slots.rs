@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, TryLockError};
 
 use super::Instance;
@@ -19,7 +19,8 @@ thread_local! {
 pub(super) struct Slots {
     first: Slot,
     more: OnceLock<Box<[Slot]>>,
-    calls_without_a_slot: AtomicU64,
+    /// Calls that had no slot, less those that were begun again. It may wrap.
+    other_calls: AtomicU64,
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ pub(super) enum Claim<'a> {
 impl Slots {
     pub fn new(first: Option<Box<Instance>>) -> Slots {
         let first = Slot { instance: Mutex::new(first), calls: 0.into() };
-        Slots { first, more: OnceLock::new(), calls_without_a_slot: 0.into() }
+        Slots { first, more: OnceLock::new(), other_calls: 0.into() }
     }
 
     /// With `only_first` the caller has the module's turn, so nothing else holds that slot for long.
@@ -56,7 +57,13 @@ impl Slots {
     }
 
     pub fn calls(&self) -> u64 {
-        self.all().map(|slot| slot.calls.load(Relaxed)).sum::<u64>() + self.calls_without_a_slot.load(Relaxed)
+        let other = self.other_calls.load(Acquire);
+        self.all().map(|slot| slot.calls.load(Relaxed)).sum::<u64>().wrapping_add(other)
+    }
+
+    /// Takes back the count of a call that will be begun again.
+    pub fn uncount(&self) {
+        self.other_calls.fetch_sub(1, Release);
     }
 
     pub fn clear_idle(&self, may_go: impl Fn(&Instance) -> bool) {
@@ -88,7 +95,7 @@ impl Slots {
             free().next()
         });
         let Some((at, slot, held)) = found else {
-            self.calls_without_a_slot.fetch_add(1, Relaxed);
+            self.other_calls.fetch_add(1, Relaxed);
             return Claim::Passing(None);
         };
         FAVOURITE.set(at);

@@ -12,7 +12,7 @@ use crate::code::Wanted;
 use crate::error::Stop;
 use crate::{CallError, Data};
 
-/// The most that a thread keeps of its buffer for arguments.
+/// The most that a thread keeps of its buffer for arguments, and an instance of its buffer for replies.
 const KEPT_BYTES: usize = 256 << 10;
 /// The wire form of `Ok`.
 pub(crate) const OK: [u8; 4] = [0; 4];
@@ -101,20 +101,38 @@ impl Instance {
 
     /// The unchecked reply of one of the code's functions, by whichever way in it has.
     #[inline]
-    pub(crate) fn call_function(&mut self, function: usize, arguments: &[u8]) -> wasmtime::Result<Cow<'_, [u8]>> {
-        let function = &self.state().version.compiled.code.functions[function];
-        match (function.entry, function.typed) {
+    pub(crate) fn call_function(&mut self, position: usize, arguments: &[u8]) -> wasmtime::Result<Cow<'_, [u8]>> {
+        let function = &self.state().version.compiled.code.functions[position];
+        match (function.entry, function.direct, function.typed) {
             // A reload has made a handler of a function, or the reverse, since this call was routed.
             _ if function.actor != self.state().record.as_ref().and_then(|record| record.kind) => {
                 Err(Stop::from(crate::Fault::Stopped).into())
             }
-            (Some(entry), _) => self.call_entry(entry, arguments).map(Cow::Borrowed),
-            (None, typed) => {
+            (Some(entry), ..) => self.call_entry(entry, arguments).map(Cow::Borrowed),
+            (None, Some(export), _) => self.call_direct_export(position, export, arguments),
+            (None, None, typed) => {
                 let function = self
                     .function(typed)
                     .ok_or_else(|| Stop::trap("the manifest names a function that the component lacks"))?;
                 values::call(self, function, arguments).map(Cow::Owned)
             }
         }
+    }
+
+    /// A new buffer for each long reply would have the allocator give its pages back and fault them in again.
+    fn call_direct_export(
+        &mut self,
+        position: usize,
+        export: u32,
+        arguments: &[u8],
+    ) -> wasmtime::Result<Cow<'_, [u8]>> {
+        let (version, mut reply) = (self.state().version.clone(), std::mem::take(&mut self.reply));
+        reply.clear();
+        self.call_with_wire_form(export, &version.compiled.code.functions[position].signature, arguments, &mut reply)?;
+        if reply.capacity() > KEPT_BYTES {
+            return Ok(Cow::Owned(reply));
+        }
+        self.reply = reply;
+        Ok(Cow::Borrowed(&self.reply))
     }
 }

@@ -124,8 +124,8 @@ impl Prompt {
         let (terms, old) = (&mirror.owner.terms, &mirror.base.compiled);
         let Some(file) = &old.file else { return Err(PromptError::Refused("there is no file to reload".into())) };
         let origin = Origin::path(&file.path).in_manner_of(&mirror.owner);
-        let fresh =
-            code::prepare(&terms.host, origin, &terms.lib_paths, self.module.wanted()).map_err(Refusal::from)?;
+        let fresh = code::prepare(&terms.host, origin, &terms.lib_paths, self.module.wanted(), code::Tier::Optimised)
+            .map_err(Refusal::from)?;
         let mut kept = fresh.code.hackable.as_ref().ok_or(Refusal::NotHackable)?.picture.clone();
         let (in_file, mut dropped) = (kept.files.first().map_or(Vec::new(), |(_, text)| declared_by(text)), Vec::new());
         let others = fresh.sources(&mirror.owner);

@@ -4,6 +4,7 @@ mod actors;
 mod built;
 mod calls;
 mod components;
+mod direct;
 mod externs;
 mod faults;
 mod network;
@@ -14,6 +15,8 @@ mod probe;
 mod reflection;
 mod resources;
 mod server;
+#[cfg(target_arch = "x86_64")]
+mod tiers;
 mod wasi;
 
 use hanki::{CallError, Fault, Host, Origin, Plugin};
