@@ -20,6 +20,10 @@ library-properties cases="20000":
 differential *args:
     @cargo run --quiet --bin differential -- "$@"
 
-# The long runs of the actor tests: 1,000,000 steps against the model, and 3,000 reloads under load.
+# Fuzzes source, manifests, snapshots, journals and components, or the targets named, for that many seconds each.
+fuzz seconds="600" *targets:
+    conformance/fuzz/run {{seconds}} {{targets}}
+
+# The long runs of the actor tests: 1,000,000 steps against the model, 3,000 reloads, and 20 minutes of everything.
 soak:
     HANKI_SOAK=1 cargo test --workspace --test upgrades -- --nocapture --test-threads 1

@@ -57,7 +57,11 @@ fn read_piped(session: Session) -> Result<Session> {
 fn converse(session: Session) -> Result<Session> {
     let running = session.running.clone();
     ctrlc::set_handler(move || running.lock().unwrap_or_else(PoisonError::into_inner).cancel())?;
-    let config = Config::builder().check_cursor_position(true).completion_type(CompletionType::List).max_history_size(1000)?.build();
+    let config = Config::builder()
+        .check_cursor_position(true)
+        .completion_type(CompletionType::List)
+        .max_history_size(1000)?
+        .build();
     let mut editor = Editor::<&Session, DefaultHistory>::with_config(config).context("cannot use this terminal")?;
     editor.set_helper(Some(&session));
     let history = history_file();
@@ -119,7 +123,9 @@ impl Session {
                 let shown = if out.is_terminal() { hanki::printable(&shown) } else { shown.as_str().into() };
                 writeln!(out, "{shown}")?;
             }
-            Err(_) if matches!(text, "exit" | "quit" | "help") => complain("the commands are :quit, :help, :type and :reload"),
+            Err(_) if matches!(text, "exit" | "quit" | "help") => {
+                complain("the commands are :quit, :help, :type and :reload")
+            }
             Err(Ok(PromptError::Rejected(diagnostics))) => crate::source::show(&diagnostics),
             Err(Ok(fault @ PromptError::Fault(_))) => complain(fault),
             Err(Ok(other)) => _ = crate::report(other.into()),

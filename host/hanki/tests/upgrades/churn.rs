@@ -1,11 +1,11 @@
 //! Eight threads count while the code changes under them. Each test has a process to itself, to see what that holds.
 
-use std::fs;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use hanki::{Host, ModuleLoadError, Origin};
+
+use crate::process::{Stopper, assert_level, has_run_alone, held};
 
 #[hanki::interface]
 trait Counter {
@@ -22,37 +22,6 @@ fn version(number: u64, hook: &str) -> Origin {
          migrate(old: Old)\n state.{new} = old.{old}\n {hook}\n end\n\
          on bump!() -> (int, int)\n state.{new} += 1\n (state.{new}, {number})\n end\nend"
     ))
-}
-
-/// Resident KiB, descriptors and mappings.
-fn held() -> [usize; 3] {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
-    let mappings = fs::read_to_string("/proc/self/maps").unwrap().lines().count();
-    [resident.unwrap(), fs::read_dir("/proc/self/fd").unwrap().count(), mappings]
-}
-
-/// Whether the test has now passed in another process.
-fn has_run_alone() -> bool {
-    const ALONE: &str = "HANKI_TEST_IS_ALONE";
-    if std::env::var_os(ALONE).is_some() {
-        return false;
-    }
-    let name = std::thread::current().name().map(String::from).unwrap();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let run = command.args(["--exact", &name, "--nocapture"]).env(ALONE, "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&run.stdout) + String::from_utf8_lossy(&run.stderr);
-    assert!(run.status.success() && printed.contains("1 passed"), "{printed}");
-    print!("{printed}");
-    true
-}
-
-struct Stopper<'a>(&'a AtomicBool);
-
-impl Drop for Stopper<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 /// `reload` gives the version that must answer afterwards.
@@ -89,10 +58,8 @@ fn count_through(reloads: u64, reload: impl Fn(&Counter, u64) -> u64) {
         threads.map(|thread| thread.join().unwrap()).iter().sum()
     });
     assert_eq!(counter.bump().unwrap().0, calls + reloads as i64 + 1);
-    let most = |samples: &[[usize; 3]]| [0, 1, 2].map(|at| samples.iter().map(|sample| sample[at]).max().unwrap());
-    let (early, late, slack) = (most(&samples[..10]), most(&samples[10..]), [8 << 10, 4, 24]);
-    println!("{calls} calls; KiB, descriptors and mappings went from {early:?} to {late:?}");
-    assert!((0..3).all(|at| late[at] <= early[at] + slack[at]), "{samples:?}");
+    println!("{calls} calls");
+    assert_level(&samples, [8 << 10, 4, 24, 4]);
 }
 
 #[test]

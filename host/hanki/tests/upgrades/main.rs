@@ -3,6 +3,8 @@
 mod churn;
 mod full;
 mod model;
+mod process;
+mod soak;
 mod watch;
 
 use hanki::{Host, Origin};
