@@ -191,7 +191,7 @@ impl<P: Plugin> Builder<P> {
     }
 
     /// Starts its actor from a [snapshot](Module::snapshot), through `migrate` if the state's layout has changed since.
-    /// Connections in it are closed, modules are released, and futures that had no answer meet `Stopped`.
+    /// Connections in it are closed, and modules are released. Mail that was waiting is handled.
     pub fn restore(self, snapshot: impl Into<Vec<u8>>) -> Self {
         self.with(|settings| settings.stored = Some(Arc::new(snapshot.into())))
     }

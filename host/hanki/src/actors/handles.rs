@@ -363,7 +363,17 @@ impl Thing {
     }
 }
 
+impl From<Vec<(usize, Thing)>> for Things {
+    fn from(things: Vec<(usize, Thing)>) -> Things {
+        Things(things)
+    }
+}
+
 impl Things {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &(usize, Thing)> {
+        self.0.iter()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -10,6 +10,7 @@ use super::body::retire;
 use super::mailbox::Chore;
 use super::{Actor, Tree, Turn};
 use crate::budget::{Budget, lock};
+use crate::call;
 
 /// The sweeper looks this many times in the shortest idle time that it knows of, within these bounds.
 const LOOKS: u32 = 4;
@@ -63,16 +64,21 @@ pub(super) fn list(turn: &mut Turn) {
 
 /// Hibernates actors under a budget that is full, those idle longest first, until there is room.
 pub(crate) fn relieve(budget: &Budget, has_room: impl Fn() -> bool) {
-    thread_local!(static IS_RELIEVING: Cell<bool> = const { Cell::new(false) });
-    // Taking a snapshot may itself ask for memory.
-    if IS_RELIEVING.replace(true) {
-        return;
-    }
     // One that has worked since it was last seen is passed over once.
-    for _ in 0..2 {
-        go_round(&has_room, |actor, idle| idle.is_some() && actor.owner.budget.is_under(budget));
-    }
-    IS_RELIEVING.set(false);
+    without_relief(|| {
+        for _ in 0..2 {
+            go_round(
+                || has_room() || call::check().is_err(),
+                |actor, idle| idle.is_some() && actor.owner.budget.is_under(budget),
+            );
+        }
+    });
+}
+
+/// Taking a snapshot may itself ask for memory, and must not start on others for it.
+fn without_relief<R>(work: impl FnOnce() -> R) -> Option<R> {
+    thread_local!(static IS_RELIEVING: Cell<bool> = const { Cell::new(false) });
+    (!IS_RELIEVING.replace(true)).then(work).inspect(|_| IS_RELIEVING.set(false))
 }
 
 impl Tree {
@@ -146,8 +152,17 @@ fn go_round(is_done: impl Fn() -> bool, mut is_due: impl FnMut(&Actor, Option<Du
         let is_due = is_due(&actor, is_idle.then(|| now.saturating_duration_since(listed.since)));
         if let Some(mut turn) = (is_due || actor.is_hibernating.load(Relaxed)).then(|| actor.idle_turn()).flatten() {
             if is_due {
-                turn.hibernate();
                 listed.since = now;
+                // Taking a snapshot heeds no deadline, and a large one would carry a call past its own.
+                if call::deadline().is_some() && turn.as_ref().is_some_and(|body| !body.is_small()) {
+                    drop(turn);
+                    lock(&AWAKE).actors.push_back(listed);
+                    let actor = actor.clone();
+                    let _ =
+                        call::detached(move || actor.idle_turn().map(|mut turn| without_relief(|| turn.hibernate())));
+                    continue;
+                }
+                turn.hibernate();
             }
             if let Some(body) = turn.as_mut().filter(|_| actor.is_hibernating.load(Relaxed)) {
                 body.is_listed = false;

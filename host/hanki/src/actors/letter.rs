@@ -70,6 +70,11 @@ impl Letter {
         Ok(Box::new(Letter { work, reply: Reply { promise, owner, _charge: charge } }))
     }
 
+    /// Where its answer goes, if anywhere.
+    pub(super) fn promise(&self) -> Option<&Arc<Promise>> {
+        self.reply.promise.as_ref()
+    }
+
     pub(super) fn deliver(self, turn: &mut Turn) {
         let (Letter { work, reply }, actor) = (self, turn.actor);
         let outcome = stack::with_room(|| match work {

@@ -148,6 +148,15 @@ impl Actor {
         drop(self.seize());
     }
 
+    pub(super) fn is_stopped(&self) -> bool {
+        lock(&self.mailbox.queue).is_stopped
+    }
+
+    /// Queues a letter that was in a stored mailbox, whatever room this one has.
+    pub(super) fn put_back(self: &Arc<Actor>, letter: Box<Letter>) {
+        self.change(|queue| self.push(queue, letter));
+    }
+
     /// Stops it and turns away what is queued.
     pub(super) fn close(self: &Arc<Actor>) {
         let mail = self.change(|queue| {
@@ -264,11 +273,15 @@ impl Actor {
         if self.is_full() {
             back = Some(letter);
         } else {
-            queue.mail.push_back(Mail::Letter(letter));
-            self.mailbox.letters.store(self.mailbox.letters.load(Relaxed) + 1, Release);
+            self.push(&mut queue, letter);
         }
         self.unlock(queue, holder);
         Ok(back)
+    }
+
+    fn push(&self, queue: &mut Queue, letter: Box<Letter>) {
+        queue.mail.push_back(Mail::Letter(letter));
+        self.mailbox.letters.store(self.mailbox.letters.load(Relaxed) + 1, Release);
     }
 
     async fn room(&self) {

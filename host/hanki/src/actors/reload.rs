@@ -141,19 +141,32 @@ fn redirect(work: &Work, was: &Program, program: &Program) -> Result<Option<usiz
         Work::Outside { name, .. } => old.declared.handlers.iter().find(|handler| handler.name == *name),
     };
     let Some(old) = old else { return Ok(None) };
-    let found = new.declared.handlers.iter().enumerate().find(|(_, handler)| handler.name == old.name);
-    let why = match found {
-        Some((at, new)) if new.message.same_structure(&old.message) && new.reply.same_structure(&old.reply) => {
-            return Ok(Some(at));
-        }
+    match handler_for(program, &old.name, [&old.message, &old.reply]) {
         // The interface has vouched for it.
-        Some(_) if matches!(work, Work::Outside { .. }) && program.version.compiled.bound.has_contract() => {
-            return Ok(None);
+        Err(_)
+            if matches!(work, Work::Outside { .. })
+                && program.version.compiled.bound.has_contract()
+                && new.declared.handlers.iter().any(|new| new.name == old.name) =>
+        {
+            Ok(None)
         }
+        found => found.map(Some),
+    }
+}
+
+/// The position of the handler of that name, whose message and reply must have those layouts.
+pub(super) fn handler_for(
+    program: &Program,
+    name: &str,
+    [message, reply]: [&Layout; 2],
+) -> Result<usize, ModuleLoadError> {
+    let handlers = program.kind().into_iter().flat_map(|kind| &kind.declared.handlers);
+    let why = match handlers.enumerate().find(|(_, handler)| handler.name == name) {
+        Some((at, new)) if new.message.same_structure(message) && new.reply.same_structure(reply) => return Ok(at),
         Some(_) => "takes or gives another structure",
         None => "is gone",
     };
-    let (name, file, actor) = (excerpt(&old.name, 200), program.version.compiled.name(), excerpt(program.name(), 200));
+    let (name, file, actor) = (excerpt(name, 200), program.version.compiled.name(), excerpt(program.name(), 200));
     let why = format!("in {file}, the handler `{name}` of `{actor}` {why}, but mail is waiting for it");
     Err(ModuleLoadError::IncompatibleInterface(name, why))
 }

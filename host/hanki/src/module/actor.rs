@@ -31,8 +31,8 @@ impl Module {
         self.0.root.is_some()
     }
 
-    /// The state of its actor and of every actor that this refers to, at one moment, for
-    /// [`Builder::restore`](crate::Builder::restore). Mail that is waiting is no part of it; [`drain`](Self::drain) first.
+    /// The state of its actors and the mail between them, at one moment, for [`Builder::restore`](crate::Builder::restore).
+    /// What was sent to it before this call has been handled by then.
     ///
     /// ```
     /// #[hanki::interface]

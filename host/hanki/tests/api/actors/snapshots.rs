@@ -40,6 +40,36 @@ fn format_1_still_opens() {
     assert_eq!(ask(&restored(include_bytes!("library-v1.snapshot"), LIBRARY).unwrap(), "show", json!([])), SHOWN);
 }
 
+/// Its tellers pass coins round for good, so some are always in the mail.
+const BANK: &str = include_str!("bank.hk");
+/// The coins, the sum of the futures that were waiting, and a stopped teller's last words.
+const AUDITED: &str = "[30,7,1]";
+
+#[test]
+fn mail_between_actors_is_in_a_snapshot() {
+    let (bank, _) = start(host().plugin(), BANK);
+    assert_eq!(ask(&bank, "open", json!([])), "null");
+    let snapshots = [(); 5].map(|()| bank.snapshot().unwrap());
+    for snapshot in &snapshots {
+        assert_eq!(ask(&restored(snapshot, BANK).unwrap(), "audit", json!([])), AUDITED);
+    }
+    let error = restored(&snapshots[0], &BANK.replace("pass!", "hand!")).unwrap_err();
+    assert!(matches!(&error, ModuleLoadError::IncompatibleInterface(name, _) if name == "pass!"), "{error}");
+}
+
+/// The fixture is what `open!` of `bank.hk` leaves, in format 2. It is never made again.
+#[test]
+fn format_2_still_opens() {
+    assert_eq!(ask(&restored(include_bytes!("bank-v2.snapshot"), BANK).unwrap(), "audit", json!([])), AUDITED);
+}
+
+#[test]
+fn what_the_host_has_sent_comes_before_its_snapshot() {
+    let counter: Counter = load(COUNTER);
+    let _pending = (counter.nap_send(30).unwrap(), counter.add_send(5).unwrap());
+    assert_eq!(ask(&restored(&counter.snapshot().unwrap(), COUNTER).unwrap(), "add", json!([1])), "1006");
+}
+
 #[test]
 fn another_layout_needs_a_hook_and_functions_have_no_state() {
     let counter: Counter = load(COUNTER);
@@ -66,7 +96,7 @@ fn a_cut_altered_foreign_or_newer_snapshot_is_refused_with_the_reason() {
     assert!((0..28).all(|at| why(&changed(at, 1)).contains("the snapshot is refused")));
     assert!(why(&[&good[..], b"\n"].concat()).contains("altered"));
     assert!(why(COUNTER.as_bytes()).contains("it is not a Hanki snapshot"));
-    assert!(why(&changed(8, 3)).contains("it is in format 2, from a newer Hanki"));
+    assert!(why(&changed(8, 1)).contains("it is in format 3, from a newer Hanki"));
 }
 
 #[test]
