@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let runtime = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../guest-runtime");
+    // Both are links into `guest-runtime/`, which `cargo package` turns into copies.
+    let runtime = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
 
     let stdlib = runtime.join("stdlib");
@@ -28,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     fs::write(out.join("stdlib.rs"), table + "]\n")?;
 
-    let builtins = runtime.join("builtins/builtins.wasm");
+    let builtins = runtime.join("builtins.wasm");
     println!("cargo::rerun-if-changed={}", builtins.display());
     let index = indexer::index(&fs::read(builtins)?)?;
     fs::write(out.join("builtins.rs"), index.tables)?;

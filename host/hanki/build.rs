@@ -4,18 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const PARTS: [&str; 6] = [
-    "src",
-    "../abi/src",
-    "../compiler/src",
-    "../../guest-runtime/stdlib",
-    "../../guest-runtime/builtins/builtins.wasm",
-    "../../wit",
-];
+/// In a package there are only the first two, and its version then fixes the crates that hold the rest.
+const PARTS: [&str; 6] =
+    ["src", "wit", "../abi/src", "../compiler/src", "../compiler/stdlib", "../compiler/builtins.wasm"];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for part in PARTS {
+    for part in PARTS.into_iter().filter(|part| Path::new(part).exists()) {
         println!("cargo::rerun-if-changed={part}");
         feed(Path::new(part), &mut hasher)?;
     }

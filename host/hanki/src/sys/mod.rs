@@ -36,10 +36,10 @@ use crate::{Data, text};
 #[allow(dead_code, reason = "only the types are used, of all that is generated")]
 mod wit {
     pub mod sys {
-        wasmtime::component::bindgen!({ path: "../../wit/sys.wit", world: "sys", additional_derives: [hanki_macros::Data] });
+        wasmtime::component::bindgen!({ path: "wit/sys.wit", world: "sys", additional_derives: [hanki_macros::Data] });
     }
     pub mod plugin {
-        wasmtime::component::bindgen!({ path: "../../wit/plugin.wit", world: "plugin", additional_derives: [hanki_macros::Data] });
+        wasmtime::component::bindgen!({ path: "wit/plugin.wit", world: "plugin", additional_derives: [hanki_macros::Data] });
     }
     pub use plugin::hanki::plugin::modules;
     pub use sys::hanki::sys::{fs, net};
