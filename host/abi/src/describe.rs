@@ -11,7 +11,7 @@ pub use honesty::lies;
 
 use crate::actor::{self, Layout, Part};
 use crate::component::{Item, Surface, camel_name};
-use crate::{Effects, MANIFEST_SECTION, Manifest, Shape, Signature, wit};
+use crate::{Effects, Hackable, MANIFEST_SECTION, Manifest, Shape, Signature, wit};
 
 /// What `hanki meta` shows: `Display` is for people, and the serialized form is its `--json`. Types are as in source.
 ///
@@ -29,11 +29,15 @@ pub struct Description {
     /// Its `main!`, or for a WASI command, `run`.
     pub main: Option<Function>,
     pub exports: Vec<Function>,
+    pub constants: Vec<Typed>,
     pub unexported: Vec<crate::Unexported>,
     pub externs: Vec<Extern>,
+    pub requires: Vec<Required>,
     pub actors: Vec<Actor>,
     /// The structs and sum types that the rest names.
     pub types: Vec<Type>,
+    /// Set if it holds its own source, for reflection.
+    pub hackable: Option<Hackable>,
     /// Where the component gives its manifest the lie. No host loads one that has any.
     pub warnings: Vec<String>,
 }
@@ -68,6 +72,13 @@ pub struct Typed {
 pub struct Extern {
     pub name: String,
     pub methods: Vec<Function>,
+}
+
+/// A module that it names in a `require!`, and the effects whose grants it hands that module.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Required {
+    pub path: String,
+    pub effects: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,6 +149,8 @@ fn claimed(manifest: &Manifest, types: &mut Types) -> Description {
     let main =
         |effects| Signature { name: "main!".into(), params: Vec::new(), result: Shape::Unit, throws: None, effects };
     let exports = manifest.exports.iter().map(|export| types.function(&export.signature)).collect();
+    manifest.constants.iter().for_each(|constant| types.shape(&constant.shape));
+    let required = |module: &crate::Requirement| Required { path: module.path.clone(), effects: names(module.effects) };
     let externs = manifest.externs.iter().map(|interface| Extern {
         name: interface.name.clone(),
         methods: interface.methods.iter().map(|method| types.function(&method.signature)).collect(),
@@ -147,7 +160,10 @@ fn claimed(manifest: &Manifest, types: &mut Types) -> Description {
         abi: Some(manifest.abi),
         target: Some(manifest.target.clone()),
         exports,
+        constants: manifest.constants.iter().map(|constant| typed(&constant.name, &constant.shape)).collect(),
         unexported: manifest.unexported.clone(),
+        requires: manifest.requires.iter().map(required).collect(),
+        hackable: manifest.hackable.as_ref().map(|picture| picture.mode),
         externs: externs.collect(),
         main: manifest.main.as_ref().map(|program| types.function(&main(program.effects))),
         actors: manifest.actors.iter().map(|actor| types.actor(actor)).collect(),
@@ -176,7 +192,8 @@ fn purpose(import: &Item) -> (Effects, &'static str) {
         ("hanki:sys", "time") | ("wasi:clocks", _) => (Effects::IO, "the clock"),
         ("hanki:sys", "random") | ("wasi:random", _) => (Effects::IO, "randomness"),
         ("hanki:sys", "io") | ("wasi:cli", _) => (Effects::IO, "the console"),
-        ("hanki:plugin", "modules") if has(&["load", "reload", "require"]) => (Effects::IO, "loading other modules"),
+        ("hanki:plugin", "modules") if has(&["load", "reload"]) => (Effects::IO, "loading other modules"),
+        ("hanki:plugin", "required") => (Effects::IO, "loading the modules that it requires"),
         ("hanki:plugin", "actors") if has(&["spawn"]) => (Effects::IO, "starting actors"),
         ("hanki:plugin", "reflection") => (Effects::IO, "evaluating and replacing code"),
         ("hanki:plugin", "modules") => (Effects::NONE, "calling other modules"),

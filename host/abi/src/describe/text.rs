@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Actor, Case, Description, Function, Import, Type, Typed};
+use crate::Hackable;
 use crate::display::commas;
 
 impl Display for Description {
@@ -12,10 +13,16 @@ impl Display for Description {
             _ => writeln!(f, "A component with no Hanki manifest")?,
         }
         writeln!(f, "Effects: {}", if self.effects.is_empty() { "none".into() } else { commas(&self.effects) })?;
+        match self.hackable {
+            Some(Hackable::Full) => writeln!(f, "Hackable: it holds its source, and its bindings can be replaced")?,
+            Some(Hackable::Read) => writeln!(f, "Hackable for reading: it holds its source")?,
+            None => {}
+        }
         section(f, "Warnings", self.warnings.iter().cloned())?;
         section(f, "Imports", self.imports.iter().map(Import::to_string))?;
         section(f, "Program", self.main.iter().map(|main| format!("def {main}")))?;
-        section(f, "Exports", self.exports.iter().map(|export| format!("def {export}")))?;
+        let constants = self.constants.iter().map(|constant| format!("const {constant}"));
+        section(f, "Exports", self.exports.iter().map(|export| format!("def {export}")).chain(constants))?;
         let hidden = self.unexported.iter().map(|hidden| format!("{}, because {}", hidden.name, hidden.reason));
         section(f, "Not callable from outside", hidden)?;
         let externs = self.externs.iter().flat_map(|needed| {
@@ -23,6 +30,11 @@ impl Display for Description {
             [format!("extern {}", needed.name)].into_iter().chain(methods)
         });
         section(f, "Externs", externs)?;
+        let requires = self.requires.iter().map(|module| match module.effects.is_empty() {
+            true => module.path.clone(),
+            false => format!("{} [{}]", module.path, commas(&module.effects)),
+        });
+        section(f, "Requires", requires)?;
         section(f, "Actors", self.actors.iter().flat_map(Actor::lines))?;
         section(f, "Types", self.types.iter().map(Type::to_string))
     }

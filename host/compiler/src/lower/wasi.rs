@@ -31,7 +31,9 @@ pub(super) fn lower(program: &Program, options: &BuildOptions) -> Result<(Lowere
     declared.effects = declared.effects.union(Effects::IO);
     let effects = declared.effects;
     manifest.exports.clear();
+    manifest.constants.clear();
     manifest.unexported.clear();
+    manifest.requires.clear();
     manifest.externs.clear();
     manifest.actors.clear();
 
@@ -75,7 +77,7 @@ impl FunctionLowerer<'_, '_> {
             }
             ("net", _) => "the network",
             ("modules", "call-extern") => "an `extern`",
-            ("modules" | "requirements", _) => "another module",
+            ("modules" | "required", _) => "another module",
             ("reflection", _) => "reflection",
             // Handles, state and faults that were met come only with one of the others, which says more.
             ("handles" | "state" | "faults", _) => return self.trap("no host"),
