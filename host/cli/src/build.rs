@@ -12,7 +12,7 @@ use hanki::compiler::{BuildOptions, Purpose, Target};
 use crate::options::{Hackable, Sandbox};
 use crate::source::{checked, is_wasm, show};
 use crate::standalone::Terms;
-use crate::{Status, executable};
+use crate::{Status, executable, progress};
 
 /// One byte more than a host loads, so that it is the host that refuses a larger file.
 const MOST_READ: u64 = (64 << 20) + 1;
@@ -49,6 +49,7 @@ impl Build {
         let (content, mode) = if self.exe {
             let name = self.file.file_name().unwrap_or_default().display().to_string();
             let terms = Terms { name, is_sandboxed: self.is_sandboxed, sandbox: self.sandbox };
+            let _shown = progress::compiling(&self.file);
             (executable::make(component, &terms)?, 0o777)
         } else {
             (component, 0o666)
@@ -83,7 +84,7 @@ impl Build {
         } else if self.wasi {
             options.target = Target::Wasi;
         }
-        let built = checked.build(&options)?;
+        let built = progress::compiling(&self.file).in_scope(|| checked.build(&options))?;
         show(checked.warnings());
         Ok(built.component)
     }

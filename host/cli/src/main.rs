@@ -5,6 +5,7 @@ mod call;
 mod executable;
 mod new;
 mod options;
+mod progress;
 mod repl;
 mod run;
 mod source;
@@ -141,7 +142,12 @@ fn main() -> ExitCode {
     if let Some(status) = standalone::start(|| hanki::Host::builder().default_disk_cache()) {
         return status;
     }
-    let outcome = match Arguments::parse_from(arguments()).command {
+    let command = Arguments::parse_from(arguments()).command;
+    // The server keeps a log instead.
+    if std::env::args_os().nth(1).is_some_and(|name| name != "serve") {
+        progress::show();
+    }
+    let outcome = match command {
         Command::Run { is_sandboxed, watch, hackable, sandbox, shares, file, arguments } => {
             run::run(is_sandboxed, watch, hackable.mode, &sandbox, &shares, &file, arguments)
         }

@@ -9,7 +9,7 @@ use hanki::compiler::{Checked, Diagnostics, Purpose};
 use hanki::{Module, ModuleLoadError};
 
 use crate::options::{Libraries, host};
-use crate::{Status, complain, wit};
+use crate::{Status, complain, progress, wit};
 
 pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Result<Status> {
     let module = libraries.paths.iter().fold(host()?.plugin::<Module>(), hanki::Builder::lib_path);
@@ -18,7 +18,7 @@ pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Resul
         None
     } else {
         let checked = checked(libraries, file, Purpose::Module)?;
-        checked.verify()?;
+        progress::compiling(file).in_scope(|| checked.verify())?;
         show(checked.warnings());
         against.map(|_| checked.manifest())
     };
@@ -46,7 +46,8 @@ pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Resul
 }
 
 pub fn meta(libraries: &Libraries, file: &Path, as_json: bool) -> Result<Status> {
-    let description = hanki::describe(&hanki::Host::new()?, file, &libraries.paths)?;
+    let host = hanki::Host::new()?;
+    let description = progress::compiling(file).in_scope(|| hanki::describe(&host, file, &libraries.paths))?;
     let text = if as_json { serde_json::to_string_pretty(&description)? + "\n" } else { description.to_string() };
     // JSON escapes most control characters itself, and only a terminal is spared the rest.
     let is_verbatim = as_json && !io::stdout().is_terminal();
@@ -55,6 +56,7 @@ pub fn meta(libraries: &Libraries, file: &Path, as_json: bool) -> Result<Status>
 }
 
 pub fn checked(libraries: &Libraries, file: &Path, purpose: Purpose) -> Result<Checked> {
+    let _shown = progress::compiling(file);
     Ok(hanki::check(&hanki::Host::new()?, file, &libraries.paths, purpose)?)
 }
 
