@@ -11,6 +11,8 @@
 //! | starts with a line such as `# lib/text.hk` | also saved under that name for the later blocks of its page |
 //! | is followed by an `output` block | expected to print exactly that; or, if it is meant to fail, to have that in its message |
 //!
+//! In a `console` block, the lines that start with `$ ` are run by bash among the saved files, and print the other lines.
+//!
 //! Words after the language of a fence, which readers never see, say the rest:
 //!
 //! | Word | Means |
@@ -25,7 +27,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use libtest_mimic::{Failed, Trial};
@@ -63,6 +65,10 @@ fn trials_of(page: &str) -> Vec<Trial> {
         {
             let example = Example { fence: fence.clone(), entry: entry.clone(), files: files.clone(), output: None };
             trials.push(Trial::test(format!("{page}:{}", fence.line), move || example.converse()));
+        }
+        if fence.has("console") {
+            let (block, files) = (fence.body.clone(), files.clone());
+            trials.push(Trial::test(format!("{page}:{}", fence.line), move || run_commands(&block, &files)));
         }
         if !fence.has("hanki") {
             continue;
@@ -150,6 +156,32 @@ fn split(body: &str) -> (String, String) {
     (declarations, statements)
 }
 
+/// Writes the files under `work`, and gives that directory.
+fn lay_out(files: &BTreeMap<String, String>, scratch: &Path) -> Result<PathBuf, Failed> {
+    let directory = scratch.join("work");
+    fs::create_dir_all(&directory)?;
+    for (name, text) in files {
+        let path = directory.join(name);
+        fs::create_dir_all(path.parent().ok_or("a file has no directory")?)?;
+        fs::write(path, text)?;
+    }
+    Ok(directory)
+}
+
+fn run_commands(block: &str, files: &BTreeMap<String, String>) -> Result<(), Failed> {
+    let (commands, promised): (Vec<&str>, Vec<&str>) =
+        block.split_inclusive('\n').partition(|line| line.starts_with("$ "));
+    let (script, scratch) = (String::from_iter(commands.iter().map(|line| &line[2..])), tempfile::tempdir()?);
+    let result = Command::new("bash")
+        .args(["-c", &format!("hanki() {{ \"$0\" \"$@\"; }}\nexec 2>&1\n{script}"), env!("CARGO_BIN_EXE_hanki")])
+        .current_dir(lay_out(files, scratch.path())?)
+        .env("XDG_CACHE_HOME", scratch.path().join("cache"))
+        .stdin(Stdio::null())
+        .output()?;
+    let printed = String::from_utf8_lossy(&result.stdout);
+    if printed == promised.concat() { Ok(()) } else { Err(format!("{block}\nprints:\n{printed}").into()) }
+}
+
 struct Example {
     fence: Fence,
     entry: String,
@@ -160,12 +192,7 @@ struct Example {
 impl Example {
     /// `hanki`, in a directory of `scratch` that has the page's files.
     fn hanki(&self, scratch: &Path) -> Result<Command, Failed> {
-        let directory = scratch.join("work");
-        for (name, text) in &self.files {
-            let path = directory.join(name);
-            fs::create_dir_all(path.parent().ok_or("a file has no directory")?)?;
-            fs::write(path, text)?;
-        }
+        let directory = lay_out(&self.files, scratch)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_hanki"));
         command.current_dir(directory).env("XDG_CACHE_HOME", scratch.join("cache")).env("HANKI_CHECK_LEAKS", "1");
         Ok(command)
