@@ -1,6 +1,6 @@
 //! What is measured, against whom, and the targets.
 
-use harness::inputs::SUITE;
+use harness::inputs::{OTHERS, SUITE};
 use harness::{Call, Interface, Job, Load};
 
 use crate::contestant::Contestant::{self, Erlang, Extism, Floor, Hanki, Luau, LuauUnlimited};
@@ -120,7 +120,11 @@ fn compute() -> Vec<Row> {
             .against(LuauUnlimited, None)
             .against(Luau, None)
     });
-    rows.collect()
+    let others = OTHERS.iter().map(|program| {
+        Row::new(format!("plugin/{}", program.name), program.about, Job::Compute(program.name.into()))
+            .against(Floor, Some(AtMost(2.0)))
+    });
+    rows.chain(others).collect()
 }
 
 fn instances() -> Vec<Row> {

@@ -43,9 +43,18 @@ pub const SUITE: [Program; 13] = [
     Program { name: "interpreter", about: "tree-walking Collatz to 4,000", input: || Input::Number(4000) },
 ];
 
+/// Plugins of other kinds, which have a twin in Rust alone and no part in the suite's mean.
+pub const OTHERS: [Program; 5] = [
+    Program { name: "template", about: "a template, filled in 10,000 times", input: || Input::Number(10_000) },
+    Program { name: "sales", about: "a report on 50,000 rows of CSV", input: || Input::Text(sales(50_000)) },
+    Program { name: "routes", about: "shortest paths among 40,000 places", input: || Input::Number(200) },
+    Program { name: "diff", about: "the changes between texts of 1,200 lines", input: || Input::Text(prose(14_400)) },
+    Program { name: "search", about: "an index of 12,000 lines, and queries", input: || Input::Text(prose(144_000)) },
+];
+
 pub fn for_program(name: &str) -> Result<Input> {
-    let program = SUITE.iter().find(|program| program.name == name).with_context(|| format!("no program {name}"))?;
-    Ok((program.input)())
+    let program = SUITE.iter().chain(&OTHERS).find(|program| program.name == name);
+    Ok((program.with_context(|| format!("no program {name}"))?.input)())
 }
 
 #[derive(Serialize)]
@@ -154,6 +163,18 @@ fn orders(count: usize) -> String {
         json!({"customer": customer, "id": id, "items": items, "paid": random.below(3) > 0, "tags": tags})
     };
     (0..count).map(order).collect::<serde_json::Value>().to_string()
+}
+
+fn sales(rows: usize) -> String {
+    let mut random = Random::default();
+    let products: Vec<String> = (0..500).map(|_| random.word()).collect();
+    let row = |_| {
+        let customer = random.pick(&["Acme Ltd", "\"Smith, Jones & Co\"", "Café Nord", "\"The \"\"Corner\"\" Shop\""]);
+        let (region, product) = (random.pick(&["north", "south", "east", "west"]), &products[random.below(500)]);
+        let (month, count, cents) = (1 + random.below(12), 1 + random.below(20), 50 + random.below(20_000));
+        format!("2025-{month:02}-15,{region},{customer},{product},{count},{cents}\n")
+    };
+    std::iter::once("date,region,customer,product,count,cents\n".into()).chain((0..rows).map(row)).collect()
 }
 
 fn access_log(lines: usize) -> String {

@@ -12,10 +12,12 @@ impl Guest for Plugin {
             "lru" => lru::run,
             "nbody" => nbody::run,
             "recursion" => recursion::run,
+            "routes" => routes::run,
             "sieve" => sieve::run,
             "sorting" => sorting::run,
             "spectral" => spectral::run,
             "strings" => strings::run,
+            "template" => template::run,
             "trees" => trees::run,
             _ => panic!("no program {program}"),
         };
@@ -24,8 +26,11 @@ impl Guest for Plugin {
 
     fn run_on_text(program: String, input: String) -> String {
         let run = match program.as_str() {
+            "diff" => diff::run,
             "logs" => logs::run,
             "orders" => orders::run,
+            "sales" => sales::run,
+            "search" => search::run,
             "words" => words::run,
             _ => panic!("no program {program}"),
         };
