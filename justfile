@@ -3,6 +3,10 @@
 bench *args:
     @cargo run --quiet --release --manifest-path benches/Cargo.toml --target-dir benches/target -p driver -- "$@"
 
+# Times the library's functions and common loops at three sizes: all, or those whose name holds the text.
+bench-library text="":
+    @cargo run --quiet --bin hanki -- run benches/library/main.hk -- {{quote(text)}}
+
 # Rebuilds guest-runtime/builtins/builtins.wasm.
 builtins:
     guest-runtime/builtins/build.sh
