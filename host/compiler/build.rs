@@ -7,6 +7,8 @@
 mod format;
 #[path = "src/link/indexer.rs"]
 mod indexer;
+#[path = "src/resolve/outline.rs"]
+mod outline;
 
 use std::error::Error;
 use std::fmt::Write;
@@ -25,7 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     names.sort();
     let mut table = String::from("&[\n");
     for name in names {
-        writeln!(table, "    ({name:?}, include_str!({:?})),", stdlib.join(&name))?;
+        let path = stdlib.join(&name);
+        let split = outline::split(&fs::read_to_string(&path)?);
+        writeln!(table, "    File {{ path: {name:?}, whole: include_str!({path:?}), {split} }},")?;
     }
     fs::write(out.join("stdlib.rs"), table + "]\n")?;
 

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use hanki_compiler::{Pass, Passes};
+
 use crate::compare::{compare, expected};
 use crate::engine::Engine;
 use crate::evaluate::Outcome;
@@ -46,10 +48,10 @@ impl Campaign {
     /// Tries the module of that seed, and reports each kind of disagreement not met before, shrunk.
     pub fn run(&mut self, seed: u64, programs: usize, mut report: impl FnMut(String)) {
         let module = generate::module(seed, programs);
-        let expected = expected(&module);
-        let mut found = compare(&self.first, &module, &expected, &[false, true]);
+        let (expected, builds) = (expected(&module), [some_passes(seed), Passes::ALL]);
+        let mut found = compare(&self.first, &module, &expected, &builds);
         if found.iter().any(|found| found.program.is_some()) {
-            found = compare(&self.careful, &module, &expected, &[false, true]);
+            found = compare(&self.careful, &module, &expected, &builds);
             self.misallocated += usize::from(found.is_empty());
         }
         for (position, calls) in expected.iter().enumerate() {
@@ -73,6 +75,12 @@ impl Campaign {
             report(format!("seed {seed}: {found}\n\n{}", print::source(&small)));
         }
     }
+}
+
+/// None for every third seed. The others leave out a random few, which shows a pass that only works after another.
+fn some_passes(seed: u64) -> Passes {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    if seed % 3 == 1 { Passes::NONE } else { Pass::ALL.into_iter().filter(|_| rng.u8(..3) > 0).collect() }
 }
 
 impl fmt::Display for Campaign {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use hanki_compiler::Passes;
+
 use crate::engine::{self, Ending, Engine, Refusal};
 use crate::evaluate::{self, Fault, Outcome};
 use crate::print;
@@ -12,14 +14,14 @@ pub struct Disagreement {
     /// What went wrong, with nothing in it that changes as the program shrinks.
     pub kind: String,
     pub detail: String,
-    pub optimised: bool,
+    pub passes: Passes,
     /// Its position in the module, when it got as far as running.
     pub program: Option<usize>,
 }
 
 impl fmt::Display for Disagreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, optimiser {}\n{}", self.kind, if self.optimised { "on" } else { "off" }, self.detail)
+        write!(f, "{}, with the passes {:?}\n{}", self.kind, self.passes, self.detail)
     }
 }
 
@@ -34,21 +36,21 @@ pub fn expected(module: &Module) -> Expected {
     module.programs.iter().map(of).collect()
 }
 
-/// Builds the module once for each of `optimised`, and gives at most one disagreement for each program and build.
-pub fn compare(engine: &Engine, module: &Module, expected: &Expected, optimised: &[bool]) -> Vec<Disagreement> {
+/// Builds the module once for each of `builds`, and gives at most one disagreement for each program and build.
+pub fn compare(engine: &Engine, module: &Module, expected: &Expected, builds: &[Passes]) -> Vec<Disagreement> {
     let checked = match engine::check(&print::source(module)) {
         Ok(checked) => checked,
-        Err(refusal) => return vec![refused(&refusal, optimised[0])],
+        Err(refusal) => return vec![refused(&refusal, builds[0])],
     };
     let mut found = Vec::new();
-    for &optimised in optimised {
-        let loaded = engine::build(&checked, optimised).map_err(|refusal| refused(&refusal, optimised));
+    for &passes in builds {
+        let loaded = engine::build(&checked, passes).map_err(|refusal| refused(&refusal, passes));
         let loaded = loaded.and_then(|component| {
             let (kind, program) = ("invalid component".into(), None);
             engine.load(&component).map_err(|error| Disagreement {
                 kind,
                 detail: format!("{error:#}"),
-                optimised,
+                passes,
                 program,
             })
         });
@@ -60,7 +62,7 @@ pub fn compare(engine: &Engine, module: &Module, expected: &Expected, optimised:
                     let kind =
                         ending.as_ref().map_or(Some("cannot be called".into()), |ending| judge(outcome, ending))?;
                     let detail = format!("input: {input:?}\nexpected: {outcome:?}\nfound: {ending:?}");
-                    Some(Disagreement { kind, detail, optimised, program: Some(program) })
+                    Some(Disagreement { kind, detail, passes, program: Some(program) })
                 })
             })),
         }
@@ -68,7 +70,7 @@ pub fn compare(engine: &Engine, module: &Module, expected: &Expected, optimised:
     found
 }
 
-fn refused(refusal: &Refusal, optimised: bool) -> Disagreement {
+fn refused(refusal: &Refusal, passes: Passes) -> Disagreement {
     let (kind, detail) = match refusal {
         Refusal::Panic(message) => (format!("compiler panic: {}", gist(message)), message.clone()),
         Refusal::Diagnostics(all) => {
@@ -76,7 +78,7 @@ fn refused(refusal: &Refusal, optimised: bool) -> Disagreement {
             (format!("refused with {}: {}", first.code.as_str(), gist(&first.message)), first.render(false))
         }
     };
-    Disagreement { kind, detail, optimised, program: None }
+    Disagreement { kind, detail, passes, program: None }
 }
 
 /// The start of a message, without its numbers and what it quotes.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::Context;
 use hanki_abi::trace::{self, Table};
-use hanki_compiler::{BuildOptions, Checked, Diagnostics, NoSources, Purpose, Source, Target};
+use hanki_compiler::{BuildOptions, Checked, Diagnostics, NoSources, Passes, Purpose, Source, Target};
 use wasmtime::component::{Component, Instance, InstancePre, Linker};
 use wasmtime::{Config, OptLevel, RegallocAlgorithm, Store, StoreLimits, StoreLimitsBuilder, WasmBacktrace};
 
@@ -27,14 +27,9 @@ pub fn check(source: &str) -> Result<Checked, Refusal> {
 }
 
 /// With the leak check on.
-pub fn build(checked: &Checked, optimised: bool) -> Result<Vec<u8>, Refusal> {
-    let options = BuildOptions {
-        target: Target::Portable,
-        check_leaks: true,
-        unoptimised: !optimised,
-        ..BuildOptions::default()
-    };
-    guarded(|| checked.build(&options)).map(|built| built.component)
+pub fn build(checked: &Checked, passes: Passes) -> Result<Vec<u8>, Refusal> {
+    let options = BuildOptions { target: Target::Portable, check_leaks: true, ..BuildOptions::default() };
+    guarded(|| checked.build_with(&options, passes)).map(|built| built.component)
 }
 
 pub fn guarded<T>(compile: impl FnOnce() -> Result<T, Diagnostics>) -> Result<T, Refusal> {

@@ -11,7 +11,7 @@ use hanki_generator::{Campaign, Engine, PROGRAMS_IN_A_MODULE};
 
 const MUTANTS_OF_A_PROGRAM: usize = 100;
 
-/// Compares generated programs, compiled with the optimiser on and off, with a reference evaluator.
+/// Compares generated programs, compiled with every optimisation and with only some, with a reference evaluator.
 #[derive(Parser)]
 struct Options {
     /// How many programs to try.

@@ -22,7 +22,7 @@ pub enum Answer {
 pub fn answer(source: &str) -> Result<Answer, String> {
     let built = engine::check(source).and_then(|checked| {
         engine::guarded(|| checked.verify())?;
-        engine::build(&checked, true)
+        engine::build(&checked, hanki_compiler::Passes::ALL)
     });
     match built {
         Ok(component) => match wasmparser::Validator::new().validate_all(&component) {

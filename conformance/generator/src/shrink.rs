@@ -37,7 +37,7 @@ impl Shrinker<'_> {
     /// Puts `candidate` in the slot, and leaves it there only if the disagreement stays.
     fn keeps<T>(&mut self, candidate: T, slot: impl Fn(&mut Module) -> &mut T) -> bool {
         let old = std::mem::replace(slot(&mut self.module), candidate);
-        let found = compare(self.engine, &self.module, &expected(&self.module), &[self.found.optimised]);
+        let found = compare(self.engine, &self.module, &expected(&self.module), &[self.found.passes]);
         match found.into_iter().find(|found| found.kind == self.found.kind) {
             Some(found) => self.found = found,
             None => {

@@ -13,16 +13,19 @@ mod link;
 mod lower;
 mod manifest;
 mod optimise;
+mod passes;
 mod pipeline;
 mod reference;
 mod resolve;
 mod source;
 mod syntax;
+mod threads;
 
 use hanki_abi::{Hackable, Interface, Manifest};
 
 use diagnostic::Problem;
 pub use diagnostic::{Code, Diagnostic, Diagnostics, Location, Severity};
+pub use passes::{Pass, Passes};
 pub use reference::{ReferenceItem, ReferenceModule, library_reference};
 use resolve::program::{Item, Program, TraitKind};
 pub use source::{MAX_SOURCE_BYTES, NoSources, Required, Source, SourceError, Sources};

@@ -27,7 +27,7 @@ pub struct ReferenceItem {
 
 /// Every module of the library that has a public item, in the order of their paths.
 pub fn library_reference() -> Vec<ReferenceModule> {
-    let library = crate::resolve::library();
+    let library = &crate::resolve::library::whole_library();
     let modules =
         library.modules.own_ids().map(|id| library.module(crate::resolve::program::ModuleId(id))).map(|module| {
             let (file, reader) =

@@ -7,6 +7,7 @@ mod calls;
 mod expressions;
 mod guards;
 mod members;
+mod moves;
 mod patterns;
 mod places;
 mod statements;

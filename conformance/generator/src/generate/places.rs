@@ -29,6 +29,10 @@ impl Path {
         self.route.last().map_or(&self.root.ty, |step| &step.1)
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.route.is_empty()
+    }
+
     /// The path to something that holds this one, or this one itself.
     pub fn shortened(&self, by: usize) -> Path {
         Path { root: self.root.clone(), route: self.route[..self.route.len().saturating_sub(by)].to_vec() }

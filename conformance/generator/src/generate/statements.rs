@@ -9,7 +9,7 @@ use crate::types::{Head, Ty, can};
 type Form = fn(&mut Generator, i32) -> Option<Vec<Expr>>;
 
 /// The first `FLAT` hold no other statements.
-const FORMS: [(u32, Form); 17] = [
+const FORMS: [(u32, Form); 18] = [
     (10, |g, depth| Some(vec![g.binding(depth)])),
     (6, |g, _| Some(vec![g.new_variable()])),
     (24, |g, depth| Some(vec![g.change(depth)?])),
@@ -31,6 +31,7 @@ const FORMS: [(u32, Form); 17] = [
     (24, |g, depth| Some(vec![g.branching(&Ty::UNIT, depth)?])),
     (11, |g, depth| Some(vec![g.for_loop(depth)])),
     (3, Generator::while_loop),
+    (22, Generator::take_and_put_back),
     (8, Generator::guarded_index),
     (5, Generator::guarded_arithmetic),
 ];
@@ -178,7 +179,7 @@ impl Generator {
         Some(Expr::new(ty, op, Vec::from_iter(value)))
     }
 
-    fn jump_if(&mut self, depth: i32) -> Option<Expr> {
+    pub(super) fn jump_if(&mut self, depth: i32) -> Option<Expr> {
         let jump = self.jump(&Ty::UNIT, depth)?;
         Some(Expr::statement(Op::If, [self.condition(depth - 1), jump]))
     }

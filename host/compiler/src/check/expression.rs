@@ -124,7 +124,7 @@ impl Checker<'_> {
                 let value = self.infer(value);
                 return self.library_call(("handle", "message"), vec![value.ty.clone()], vec![value], span);
             }
-            Ast::Error | Ast::Skipped => return self.fail_quietly(span),
+            Ast::Error => return self.fail_quietly(span),
         };
         Expr { kind, ty, span }
     }

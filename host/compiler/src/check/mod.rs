@@ -1,6 +1,7 @@
 //! Checks the types and effects of function bodies, one at a time, and gives each its typed tree.
 
 mod actor;
+pub(crate) mod ahead;
 mod assign;
 mod call;
 mod closure;
@@ -14,6 +15,7 @@ mod hints;
 mod infer;
 mod member;
 mod operator;
+mod parts;
 mod path;
 mod pattern;
 pub(crate) mod probe;
@@ -25,7 +27,7 @@ mod uses;
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
-use crate::diagnostic::{Diagnostics, MOST_SHOWN, Problem};
+use crate::diagnostic::{MOST_SHOWN, Problem};
 use crate::resolve::bounds::Required;
 use crate::resolve::program::{Function, FunctionId, Program, Role};
 use crate::resolve::types::Ty;
@@ -62,12 +64,7 @@ pub(crate) fn body(program: &Program, id: FunctionId) -> Option<&Body> {
     Some(function.body.get_or_init(|| {
         let mut problems = Vec::new();
         let (body, _) = check_function(program.library(), function, value, &mut problems);
-        problems.retain(Problem::is_error);
-        assert!(
-            problems.is_empty(),
-            "the standard library has errors:\n{}",
-            Diagnostics::locate(problems, &program.files)
-        );
+        crate::resolve::library::assert_sound(program, problems);
         body
     }))
 }
@@ -78,10 +75,6 @@ fn check_function(
     value: &ast::Expr,
     problems: &mut Vec<Problem>,
 ) -> (Body, Uses) {
-    let is_skipped = matches!(value.kind, ast::ExprKind::Skipped);
-    let parsed =
-        is_skipped.then(|| crate::syntax::parse_body(&program.file(value.span.file).source.text, value.span, problems));
-    let value = parsed.as_ref().unwrap_or(value);
     let (body, uses, ()) =
         in_passes(program, function, problems, |checker| (checker.branch(value, &function.result), ()));
     (body, uses)
@@ -231,10 +224,11 @@ impl<'a> Checker<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Diagnostics;
 
     #[test]
     fn the_whole_library_checks_without_a_warning() {
-        let (library, mut problems) = (crate::resolve::library(), Vec::new());
+        let (library, mut problems) = (&crate::resolve::library::whole_library(), Vec::new());
         check_program(library, &mut problems);
         assert!(problems.is_empty(), "{}", Diagnostics::locate(problems, &library.files));
     }

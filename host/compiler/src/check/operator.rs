@@ -31,7 +31,7 @@ impl Checker<'_> {
             if is_bare && operator.compares() && !matches!(&right.kind, ast::ExprKind::Name(name) if name.is_capital())
             {
                 let right = self.infer(right);
-                (self.check(left, &right.ty), right)
+                (if right.diverges() { self.infer(left) } else { self.check(left, &right.ty) }, right)
             } else {
                 let left = if joins_lists { self.check(left, expected) } else { self.infer(left) };
                 let right = self.right_operand(operator, &left, right, span);

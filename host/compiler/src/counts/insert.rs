@@ -1,9 +1,9 @@
 //! Puts in each `Retain` and `Release`.
 
-use std::collections::BTreeSet;
+use smallvec::SmallVec;
 
 use super::ownership::{Hold, Signatures};
-use crate::ir::flow::Flow;
+use crate::ir::flow::{Flow, ValueSet};
 use crate::ir::{BlockId, Exit, Function, Instruction, Kind, Op, Operand, Site, ValueId};
 
 /// A block this short that ends in a trap releases nothing, since the instance is about to end.
@@ -24,49 +24,42 @@ pub(super) fn insert(
         traps[id] =
             !matches!(block.exit, Exit::Return(_)) && block.exit.targets().iter().all(|target| traps[target.index()]);
     }
-    let mut at_branches: foldhash::HashMap<BlockId, BTreeSet<ValueId>> = Default::default();
+    let mut at_branches = vec![Vec::new(); function.blocks.len()];
+    let (live, added) = (ValueSet::new(function), Vec::new());
+    let mut walk = Walk { kinds: &function.values, holds, live, added, is_doomed: false };
     for id in 0..function.blocks.len() {
-        let mut block = std::mem::take(&mut function.blocks[id]);
-        let live_out = |exit: &Exit| {
-            exit.targets().iter().flat_map(|target| live_in.of(target.index())).copied().collect::<BTreeSet<_>>()
-        };
-        let is_doomed =
+        // The block is followed from its end.
+        let block = &function.blocks[id];
+        walk.is_doomed =
             matches!(block.exit, Exit::Trap(..) | Exit::Unreachable) && block.instructions.len() <= MOST_BEFORE_TRAP;
-        // The block is rebuilt from its end.
-        let mut walk =
-            Walk { kinds: &function.values, holds, live: live_out(&block.exit), reversed: Vec::new(), is_doomed };
+        walk.live.start_at_end(&block.exit, &live_in);
         if block.exit.targets().len() > 1 {
-            at_branches.insert(BlockId(id as u32), walk.live.clone());
+            at_branches[id] = walk.live.members().to_vec();
         }
         let takes = |position: usize| match &block.exit {
-            Exit::Jump(target, _) => {
-                let params = if target.index() == id { &block.params } else { &function.blocks[target.index()].params };
-                holds[params[position].index()] == Hold::Owned
-            }
+            Exit::Jump(target, _) => holds[function.blocks[target.index()].params[position].index()] == Hold::Owned,
             _ => true,
         };
-        let site = block.instructions.last().and_then(|last| last.site);
-        walk.uses(block.exit.args(), takes, None, site);
-        for instruction in block.instructions.into_iter().rev() {
-            let (args, site) = (instruction.args.clone(), instruction.site);
-            instruction.results.iter().for_each(|result| walk.define(*result, site, &args));
-            let taken: Vec<bool> =
-                (0..args.len()).map(|position| signatures.consumes(&instruction, position)).collect();
-            walk.uses(&args, |position| taken[position], Some(instruction), site);
+        let (end, site) = (block.instructions.len(), block.instructions.last().and_then(|last| last.site));
+        walk.uses(block.exit.args(), takes, [end; 2], site);
+        for (at, instruction) in block.instructions.iter().enumerate().rev() {
+            let Instruction { args, results, site, .. } = instruction;
+            results.iter().for_each(|result| walk.define(*result, args, at + 1, *site));
+            walk.uses(args, |position| signatures.consumes(instruction, position), [at, at + 1], *site);
         }
-        block.params.iter().for_each(|param| walk.define(*param, None, &[]));
+        block.params.iter().for_each(|param| walk.define(*param, &[], 0, None));
         // What was alive for another side of a branch ends here.
-        if let [from] = flow.predecessors.of(id)
+        if let [from] = flow.predecessors(BlockId(id as u32))
             && (!traps[id] || traps[from.index()])
         {
-            let ended: Vec<ValueId> =
-                at_branches.get(from).map(|live| live.difference(&walk.live).copied().collect()).unwrap_or_default();
-            budget = budget.checked_sub(ended.len() * 4)?;
-            ended.into_iter().for_each(|value| walk.release(value, None));
+            for &value in &at_branches[from.index()] {
+                if !walk.live.contains(value) {
+                    budget = budget.checked_sub(4)?;
+                    walk.release(value, 0, None);
+                }
+            }
         }
-        walk.reversed.reverse();
-        block.instructions = walk.reversed;
-        function.blocks[id] = block;
+        walk.add_to(&mut function.blocks[id].instructions);
     }
     Some(())
 }
@@ -85,57 +78,65 @@ struct Walk<'a> {
     kinds: &'a [Kind],
     holds: &'a [Hold],
     /// The owned values that are used after this point.
-    live: BTreeSet<ValueId>,
-    reversed: Vec<Instruction>,
+    live: ValueSet,
+    /// The counting so far, last first, each with the position that it goes before.
+    added: Vec<(usize, Op, ValueId, Site)>,
     is_doomed: bool,
 }
 
 impl Walk<'_> {
-    fn retain(&mut self, value: ValueId, site: Site) {
-        self.reversed.push(Instruction::new(Op::Retain, &[Operand::Value(value)], &[], site));
-    }
-
-    fn release(&mut self, value: ValueId, site: Site) {
+    fn release(&mut self, value: ValueId, at: usize, site: Site) {
         if let (Kind::Ref(heap), false) = (self.kinds[value.index()], self.is_doomed) {
-            self.reversed.push(Instruction::new(Op::Release(heap), &[Operand::Value(value)], &[], site));
+            self.added.push((at, Op::Release(heap), value, site));
         }
     }
 
     /// `args` are those of the instruction that gives the value.
-    fn define(&mut self, value: ValueId, site: Site, args: &[Operand]) {
-        match (self.holds[value.index()], self.live.remove(&value)) {
-            (Hold::Owned, false) => self.release(value, site),
+    fn define(&mut self, value: ValueId, args: &[Operand], after: usize, site: Site) {
+        match (self.holds[value.index()], self.live.remove(value)) {
+            (Hold::Owned, false) => self.release(value, after, site),
             (Hold::Copied, true) => {
                 // What it was read from may end here, but only after it has its own count.
                 if let Some(source) = keeper(self.holds, args[0]).filter(|source| self.live.insert(*source)) {
-                    self.release(source, site);
+                    self.release(source, after, site);
                 }
-                self.retain(value, site);
+                self.added.push((after, Op::Retain, value, site));
             }
             _ => {}
         }
     }
 
-    /// Adds an instruction, or stands for the exit, with the counting that its arguments need.
-    fn uses(&mut self, args: &[Operand], takes: impl Fn(usize) -> bool, instruction: Option<Instruction>, site: Site) {
-        let references = || {
-            args.iter()
-                .enumerate()
-                .filter_map(|(position, arg)| Some((position, arg.value()?)))
-                .filter(|(_, value)| self.kinds[value.index()].is_ref())
-        };
-        let (moved, looked): (Vec<_>, Vec<_>) = references().partition(|(position, value)| {
-            takes(*position) && keeper(self.holds, Operand::Value(*value)) == Some(*value)
-        });
-        let mut retained = Vec::new();
-        for (position, value) in looked {
-            if let Some(ending) = keeper(self.holds, Operand::Value(value)).filter(|keeper| self.live.insert(*keeper)) {
-                self.release(ending, site);
+    /// Adds the counting that the arguments of an instruction or an exit need.
+    fn uses(&mut self, args: &[Operand], takes: impl Fn(usize) -> bool, [before, after]: [usize; 2], site: Site) {
+        let (mut moved, mut retained) = (SmallVec::<[ValueId; 4]>::new(), SmallVec::<[ValueId; 4]>::new());
+        for (position, &arg) in args.iter().enumerate() {
+            let Some(value) = arg.value().filter(|value| self.kinds[value.index()].is_ref()) else { continue };
+            let (is_taken, keeper) = (takes(position), keeper(self.holds, arg));
+            if is_taken && keeper == Some(value) {
+                moved.push(value);
+                continue;
             }
-            retained.extend(takes(position).then_some(value));
+            if let Some(ending) = keeper.filter(|keeper| self.live.insert(*keeper)) {
+                self.release(ending, after, site);
+            }
+            if is_taken {
+                retained.push(value);
+            }
         }
-        retained.extend(moved.into_iter().map(|(_, value)| value).filter(|value| !self.live.insert(*value)));
-        self.reversed.extend(instruction);
-        retained.into_iter().for_each(|value| self.retain(value, site));
+        moved.retain(|value| !self.live.insert(*value));
+        self.added.extend(retained.iter().chain(&moved).map(|value| (before, Op::Retain, *value, site)));
+    }
+
+    fn add_to(&mut self, instructions: &mut Vec<Instruction>) {
+        if self.added.is_empty() {
+            return;
+        }
+        let room = Vec::with_capacity(instructions.len() + self.added.len());
+        let (mut old, mut done) = (std::mem::replace(instructions, room).into_iter(), 0);
+        for (at, op, value, site) in self.added.drain(..).rev() {
+            instructions.extend(old.by_ref().take(at - std::mem::replace(&mut done, at)));
+            instructions.push(Instruction::new(op, &[Operand::Value(value)], &[], site));
+        }
+        instructions.extend(old);
     }
 }

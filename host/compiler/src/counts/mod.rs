@@ -10,35 +10,36 @@ mod ownership;
 mod unique;
 
 use crate::graph::Component;
-use crate::ir::flow::{Flow, order};
+use crate::ir::flow::Flow;
 use crate::ir::{FuncId, Module};
+use crate::passes::{Pass, Passes};
+use crate::threads;
 pub(crate) use ownership::Signatures;
 
-/// Fails with a function that keeps too many references alive at once for the budget.
+/// The functions' blocks must be in order. Fails with one that keeps too many references alive at once for the budget.
 pub(crate) fn count(
     module: &mut Module,
     groups: &[Component],
     signatures: &mut Signatures,
     budget: usize,
-    optimises: bool,
+    passes: Passes,
 ) -> Result<(), FuncId> {
-    let ids = || groups.iter().flat_map(|group| &group.nodes).copied();
-    ids().for_each(|id| order(&mut module.functions[id]));
     groups.iter().for_each(|group| signatures.infer(module, group));
-    let repeated = expand::repeated(module, groups);
-    let mut unique_results = vec![Vec::new(); module.functions.len()];
-    for id in ids() {
-        let function = &mut module.functions[id];
+    let hot = if passes.has(Pass::Release) { expand::hot_blocks(module, groups) } else { Vec::new() };
+    let results = threads::callees_first(&mut module.functions, groups, |id, function, earlier| {
+        let mut unique = Vec::new();
         if function.values.iter().any(|kind| kind.is_ref()) {
             let flow = Flow::new(function);
-            let holds =
-                ownership::holds(function, FuncId(id as u32), &flow, signatures, budget).ok_or(FuncId(id as u32))?;
-            insert::insert(function, &flow, &holds, signatures, budget).ok_or(FuncId(id as u32))?;
-            if optimises {
-                unique_results[id] = unique::answer_tests(function, &flow, signatures, &unique_results);
+            let holds = ownership::holds(function, id, &flow, signatures, budget)?;
+            insert::insert(function, &flow, &holds, signatures, budget)?;
+            if passes.has(Pass::Unique) {
+                let results = |callee| earlier.get(callee).and_then(|(_, found)| Option::as_deref(found?));
+                unique =
+                    unique::answer_tests(function, &flow, signatures, &|callee| results(callee).unwrap_or_default());
             }
         }
-        expand::expand(function, &module.heaps, optimises && repeated[id], optimises);
-    }
-    Ok(())
+        expand::expand(function, &module.heaps, hot.get(id.index()).map_or(&[], |hot| hot));
+        Some(unique)
+    });
+    results.into_iter().try_for_each(|(id, unique)| unique.map(drop).ok_or(id))
 }

@@ -1,8 +1,8 @@
 //! Decides which references are owned and which are borrowed.
 
 use crate::graph::Component;
-use crate::ir::flow::{Flow, Lists};
-use crate::ir::{BlockId, Exit, FuncId, Function, Instruction, Module, Op, Operand, ValueId};
+use crate::ir::flow::{Flow, Lists, ValueSet};
+use crate::ir::{Exit, FuncId, Function, Instruction, Module, Op, Operand, ValueId};
 
 /// What some use does with a reference.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,10 +74,13 @@ impl Signatures {
         let reference = |operand: &Operand| operand.value().filter(|value| function.is_ref(*value));
         for block in &function.blocks {
             for instruction in &block.instructions {
-                let args = instruction.args.iter().enumerate();
-                found.extend(
-                    args.filter_map(|(position, arg)| Some((reference(arg)?, self.of_arg(instruction, position)))),
-                );
+                if matches!(instruction.op, Op::Prim(_) | Op::Guard(_)) {
+                    continue;
+                }
+                for (position, arg) in instruction.args.iter().enumerate() {
+                    let want = reference(arg).map(|value| (value, self.of_arg(instruction, position)));
+                    found.extend(want.filter(|(_, want)| *want != Want::Look));
+                }
                 found.extend(rewritten(function, instruction).map(|owner| (owner, Want::Change)));
                 if let (Op::Load(..), Some(owner)) = (instruction.op, instruction.args.first().and_then(reference)) {
                     sources.push((instruction.results[0].index(), (owner, Want::Change)));
@@ -192,32 +195,31 @@ fn exposed(
     let loaded = |operand: Operand| operand.value().filter(|value| parents[value.index()].is_some());
     let live_in = flow.live_in(function, budget, |operand, used| used.extend(loaded(operand)))?;
     let (mut exposed, mut live, mut is_parent) =
-        (vec![false; parents.len()], foldhash::HashSet::default(), vec![false; parents.len()]);
+        (vec![false; parents.len()], ValueSet::new(function), vec![false; parents.len()]);
     parents.iter().flatten().for_each(|parent| is_parent[parent.index()] = true);
-    let mut give_away = |given: Option<ValueId>, live: &mut foldhash::HashSet<ValueId>| {
+    let mut give_away = |given: Option<ValueId>, live: &ValueSet| {
         if let Some(given) = given.filter(|given| is_parent[given.index()]) {
-            budget = budget.checked_sub(live.len())?;
+            budget = budget.checked_sub(live.members().len())?;
             let is_inside = |value: &ValueId| {
                 std::iter::successors(parents[value.index()], |above| parents[above.index()])
                     .any(|above| above == given)
             };
-            live.iter().filter(|value| is_inside(value)).for_each(|value| exposed[value.index()] = true);
+            live.members().iter().filter(|value| is_inside(value)).for_each(|value| exposed[value.index()] = true);
         }
         Some(())
     };
     for block in &function.blocks {
-        live.clear();
-        live.extend(block.exit.targets().iter().flat_map(|target: &BlockId| live_in.of(target.index())));
-        block.exit.args().iter().try_for_each(|arg| give_away(arg.value(), &mut live))?;
-        live.extend(block.exit.args().iter().copied().filter_map(loaded));
+        live.start_at_end(&block.exit, &live_in);
+        block.exit.args().iter().try_for_each(|arg| give_away(arg.value(), &live))?;
+        block.exit.args().iter().copied().filter_map(loaded).for_each(|value| _ = live.insert(value));
         for instruction in block.instructions.iter().rev() {
-            instruction.results.iter().for_each(|result| _ = live.remove(result));
-            live.extend(instruction.args.iter().copied().filter_map(loaded));
-            give_away(rewritten(function, instruction), &mut live)?;
+            instruction.results.iter().for_each(|result| _ = live.remove(*result));
+            instruction.args.iter().copied().filter_map(loaded).for_each(|value| _ = live.insert(value));
+            give_away(rewritten(function, instruction), &live)?;
             for (_, arg) in
                 instruction.args.iter().enumerate().filter(|(position, _)| signatures.consumes(instruction, *position))
             {
-                give_away(arg.value(), &mut live)?;
+                give_away(arg.value(), &live)?;
             }
         }
     }

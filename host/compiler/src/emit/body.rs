@@ -7,7 +7,8 @@ use super::locals::Locals;
 use super::value_type;
 use crate::ir::flow::{Flow, Lists};
 use crate::ir::{
-    Arithmetic, BlockId, DATA_START, Exit, Function, Instruction, Kind, Num, Op, Operand, Prim, Site, TextId, Width,
+    Arithmetic, BlockId, DATA_START, Exit, FuncId, Function, Instruction, Kind, Num, Op, Operand, Prim, Site, TextId,
+    Width,
 };
 
 /// What WebAssembly engines allow in one function.
@@ -23,10 +24,11 @@ pub(super) struct Written {
 
 pub(super) struct Writer<'f> {
     pub function: &'f Function,
+    functions: &'f [Function],
     index: u32,
     /// Each function's index in the module.
     indices: &'f [u32],
-    locals: Locals<'f>,
+    pub locals: Locals<'f>,
     out: Written,
     /// How many constructs are open.
     depth: u32,
@@ -43,13 +45,14 @@ enum Task {
 }
 
 /// None if the function is past WebAssembly's limits.
-pub(super) fn write(function: &Function, index: u32, indices: &[u32]) -> Option<Written> {
+pub(super) fn write(functions: &[Function], id: FuncId, indices: &[u32]) -> Option<Written> {
+    let (function, index) = (&functions[id.index()], indices[id.index()]);
     let flow = (!function.is_machine).then(|| Flow::new(function));
     let locals = flow.as_ref().map_or_else(|| Locals::unshared(function), |flow| Locals::shared(function, flow));
     let kinds = [Num::I32, Num::I64, Num::F32, Num::F64].map(Kind::Num);
     let mut declared: Vec<_> =
         locals.counts.into_iter().zip(kinds.map(value_type)).filter(|(count, _)| *count > 0).collect();
-    let next_local = function.params().len() as u32 + declared.iter().map(|(count, _)| count).sum::<u32>();
+    let next_local = locals.passed + declared.iter().map(|(count, _)| count).sum::<u32>();
     // A machine has one more, for where it goes next.
     declared.extend(function.is_machine.then_some((1, value_type(Kind::I32))));
     let out =
@@ -57,6 +60,7 @@ pub(super) fn write(function: &Function, index: u32, indices: &[u32]) -> Option<
     let labels = vec![0; function.blocks.len()];
     let mut writer = Writer {
         function,
+        functions,
         index,
         indices,
         locals,
@@ -69,6 +73,7 @@ pub(super) fn write(function: &Function, index: u32, indices: &[u32]) -> Option<
     // Running out of stack is reported at the very start.
     writer.point(function.instructions().find_map(|instruction| instruction.site), None);
     writer.out.points.iter_mut().for_each(|point| point.offset = 0);
+    writer.unpack();
     match flow {
         Some(flow) => writer.structured(&flow),
         None => writer.machine(next_local),
@@ -123,11 +128,10 @@ impl Writer<'_> {
     fn structured(&mut self, flow: &Flow) {
         let function = self.function;
         let ids = (1..function.blocks.len() as u32).map(BlockId);
-        let is_merge =
-            |block: &BlockId| flow.predecessors.of(block.index()).iter().filter(|from| *from < block).count() > 1;
+        let is_merge = |block: &BlockId| flow.predecessors(*block).iter().filter(|from| *from < block).count() > 1;
         let merges = Lists::new(
             function.blocks.len(),
-            &ids.filter(is_merge).map(|block| (flow.parents[block.index()].index(), block)).collect::<Vec<_>>(),
+            &ids.filter(is_merge).map(|block| (flow.parent(block).index(), block)).collect::<Vec<_>>(),
         );
         // Where a block that does nothing leads, if that has a label.
         let shortcut = |block: BlockId| match &function.blocks[block.index()] {
@@ -295,7 +299,7 @@ impl Writer<'_> {
             return;
         }
         let skipped = match op {
-            Op::Prim(_) | Op::Guard(_) => args.len(),
+            Op::Prim(_) | Op::Guard(_) | Op::Call(_) => args.len(),
             Op::Load(..) | Op::Store(..) => 1,
             _ => 0,
         };
@@ -322,6 +326,7 @@ impl Writer<'_> {
             Op::Copy => self.put(W::MemoryCopy { src_mem: 0, dst_mem: 0 }),
             Op::Fill => self.put(W::MemoryFill(0)),
             Op::Call(callee) => {
+                self.arguments(&self.functions[callee.index()], args);
                 self.point(*site, None);
                 self.put(W::Call(self.indices[callee.index()]));
             }
@@ -333,17 +338,17 @@ impl Writer<'_> {
     fn guard(&mut self, failed: Operand, site: Site, cause: TextId) {
         // A product of small factors then takes one branch, not two.
         let product = failed.value().and_then(|value| self.locals.deferred[value.index()]).and_then(|test| {
-            match (test.op, &test.args[..]) {
-                (
-                    Op::Prim(Prim::Overflows(Arithmetic::Mul, of @ (Integer::I64 | Integer::U64))),
-                    &[a, b @ Operand::Value(_)],
-                ) => Some((of.is_signed(), a, b)),
-                _ => None,
-            }
+            let (Op::Prim(prim), &[a, b @ Operand::Value(_)]) = (test.op, &test.args[..]) else { return None };
+            let Some((Arithmetic::Mul, of @ (Integer::I64 | Integer::U64))) = prim.overflows() else { return None };
+            Some((prim, of.is_signed(), a, b))
         });
         match product {
-            Some((is_signed, a, b)) => {
-                self.has_large_factor(is_signed, a, b);
+            Some((prim, is_signed, a, b)) => {
+                if matches!(prim, Prim::OverflowsNatural(_)) {
+                    self.has_large_natural(a, b)
+                } else {
+                    self.has_large_factor(is_signed, a, b)
+                }
                 self.hint(false);
                 self.put(W::If(BlockType::Empty));
                 self.product_overflows(is_signed, a, b);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::ir::flow::Flow;
-use crate::ir::{BlockId, Exit, Function, Instruction, Num, Op, Operand, Prim};
+use crate::ir::{BlockId, Exit, Function, Instruction, Num, Op, Operand};
 
 /// How deep operations may nest on the stack, which bounds the recursion that writes them.
 const MOST_NESTED: u8 = 16;
@@ -12,9 +12,11 @@ const MOST_NESTED: u8 = 16;
 pub(super) struct Locals<'f> {
     /// The instruction of each value that is computed at its one use.
     pub deferred: Vec<Option<&'f Instruction>>,
-    /// Each other value's kind and its number among the locals of that kind. A parameter has none.
+    /// Each other value's number among the locals of its kind. A parameter that is passed by itself has none.
     slots: Vec<Option<u32>>,
     pub counts: [u32; 4],
+    /// How many parameters WebAssembly sees.
+    pub passed: u32,
     function: &'f Function,
 }
 
@@ -28,12 +30,11 @@ impl<'f> Locals<'f> {
     }
 
     fn empty(function: &'f Function) -> Locals<'f> {
-        Locals {
-            deferred: vec![None; function.values.len()],
-            slots: vec![None; function.values.len()],
-            counts: [0; 4],
-            function,
-        }
+        let (count, passed) = (function.values.len(), (function.params().len() - function.pairs.len()) as u32);
+        let mut locals =
+            Locals { deferred: vec![None; count], slots: vec![None; count], counts: [0; 4], passed, function };
+        function.pairs.as_flattened().iter().for_each(|position| locals.slots[*position] = Some(locals.add(Num::I32)));
+        locals
     }
 
     fn add(&mut self, num: Num) -> u32 {
@@ -69,8 +70,14 @@ impl<'f> Locals<'f> {
 
     pub fn index(&self, value: crate::ir::ValueId) -> u32 {
         let earlier_kinds = &self.counts[..self.function.values[value.index()].num() as usize];
-        self.slots[value.index()]
-            .map_or(value.0, |slot| self.function.params().len() as u32 + earlier_kinds.iter().sum::<u32>() + slot)
+        match self.slots[value.index()] {
+            Some(slot) => self.passed + earlier_kinds.iter().sum::<u32>() + slot,
+            None => {
+                value.0
+                    - self.function.pairs.as_flattened().iter().filter(|position| **position < value.index()).count()
+                        as u32
+            }
+        }
     }
 
     fn defer(&mut self) {
@@ -90,7 +97,7 @@ impl<'f> Locals<'f> {
             };
             for instruction in &block.instructions {
                 // An overflow test reads its arguments more than once.
-                let depth = if matches!(instruction.op, Op::Prim(Prim::Overflows(..))) {
+                let depth = if matches!(instruction.op, Op::Prim(prim) if prim.overflows().is_some()) {
                     0
                 } else {
                     take(&waiting, &instruction.args)
@@ -124,7 +131,7 @@ impl<'f> Locals<'f> {
         // The loops that have blocks on both sides of this one. It need not be in them: it may be a way out.
         let (mut reads, mut open) = (Vec::new(), Vec::<BlockId>::new());
         for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
-            block.definitions().for_each(|value| homes[value.index()] = id);
+            block.each_definition(|value| homes[value.index()] = id);
             open.retain(|header| loop_ends[header.index()] >= ends[id.index()]);
             open.extend(flow.is_loop_header(id).then_some(id));
             let (first, end) = (ends[id.index()] - block.instructions.len() as u32, ends[id.index()]);

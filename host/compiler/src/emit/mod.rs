@@ -5,6 +5,7 @@ mod deep;
 mod direct;
 mod locals;
 mod numeric;
+mod pack;
 
 use foldhash::HashMap;
 use hanki_abi::{MANIFEST_SECTION, Manifest, trace, wit::World};
@@ -12,10 +13,12 @@ use wasm_encoder as wasm;
 
 pub(crate) use deep::keep_frames_on_heap;
 pub(crate) use direct::DIRECT;
+pub(crate) use pack::choose_pairs;
 
 use crate::ir::{DATA_START, Foreign, FuncId, Function, Kind, Module, Num};
 use crate::link::{self, Linked, Placement};
 use crate::lower::PREFIX;
+use crate::threads;
 
 const PAGE: u32 = 1 << 16;
 /// The most parameters or results that WebAssembly allows a function.
@@ -50,11 +53,11 @@ pub(crate) fn core_module(module: &Module, reached: &[FuncId]) -> Result<(Vec<u8
     }
     let (mut types, mut type_ids) = (wasm::TypeSection::new(), HashMap::default());
     let mut type_of = |id: FuncId| {
-        let Function { values, results, .. } = function(&id);
+        let Function { results, .. } = function(&id);
         if function(&id).params().len().max(results.len()) > MOST_WORDS {
             return Err(EmitError::TooLarge(id));
         }
-        let params = function(&id).params().iter().map(|param| value_type(values[param.index()]));
+        let params = function(&id).wasm_params();
         Ok(*type_ids.entry(wasm::FuncType::new(params, results.iter().copied().map(value_type))).or_insert_with_key(
             |ty| {
                 types.ty().func_type(ty);
@@ -86,8 +89,12 @@ pub(crate) fn core_module(module: &Module, reached: &[FuncId]) -> Result<(Vec<u8
     placed.for_each(|(id, index)| indices[id.index()] = index);
 
     let (mut code, mut hints, mut points) = (wasm::CodeSection::new(), wasm::BranchHints::new(), Vec::new());
-    for id in &own {
-        let written = body::write(function(id), indices[id.index()], &indices).ok_or(EmitError::TooLarge(*id))?;
+    let mut bodies: Vec<_> = own.iter().map(|id| (id, None)).collect();
+    threads::each(bodies.iter_mut(), own.iter().map(|id| function(id).size()).sum(), |(id, written)| {
+        *written = body::write(&module.functions, **id, &indices);
+    });
+    for (id, written) in bodies {
+        let written = written.ok_or(EmitError::TooLarge(*id))?;
         code.raw(&written.bytes);
         points.extend(written.points);
         if !written.hints.is_empty() {

@@ -55,7 +55,7 @@ fn instruction(prim: Prim, num: Num) -> W<'static> {
         Prim::ConvertU(Num::F32) => any([W::F32ConvertI32U, W::F32ConvertI64U, W::Nop, W::F32DemoteF64]),
         Prim::ConvertS(Num::F64) => any([W::F64ConvertI32S, W::F64ConvertI64S, W::F64PromoteF32, W::Nop]),
         Prim::ConvertU(Num::F64) => any([W::F64ConvertI32U, W::F64ConvertI64U, W::F64PromoteF32, W::Nop]),
-        Prim::Overflows(..) => unreachable!("an overflow test is several instructions"),
+        Prim::Overflows(..) | Prim::OverflowsNatural(_) => unreachable!("an overflow test is several instructions"),
     }
 }
 
@@ -64,7 +64,15 @@ impl Writer<'_> {
     pub fn prim(&mut self, prim: Prim, args: &[Operand]) {
         let num = self.function.kind(args[0]).num();
         match (prim, args) {
-            (Prim::Overflows(arithmetic, integer), &[a, b]) => self.overflows(arithmetic, integer, a, b),
+            // Adding can then only wrap to less, and subtracting to more.
+            (Prim::OverflowsNatural(arithmetic @ (Arithmetic::Add | Arithmetic::Sub)), &[a, b @ Operand::Value(_)]) => {
+                self.apply(arithmetic.prim(), num, &[a, b]);
+                self.operand(a);
+                self.put(if arithmetic == Arithmetic::Add { W::I64LtS } else { W::I64GtS });
+            }
+            (_, &[a, b]) if let Some((arithmetic, integer)) = prim.overflows() => {
+                self.overflows(arithmetic, integer, a, b)
+            }
             _ => self.apply(prim, num, args),
         }
     }
@@ -149,6 +157,13 @@ impl Writer<'_> {
         self.apply(Prim::Or, Num::I64, &[]);
         self.apply(Prim::ShrU, Num::I64, &[Num::I64.of(32)]);
         self.apply(Prim::Ne, Num::I64, &[Num::I64.of(0)]);
+    }
+
+    /// The same for two that are not negative, and a product that must fit in 63 bits.
+    pub fn has_large_natural(&mut self, a: Operand, b: Operand) {
+        self.apply(Prim::Or, Num::I64, &[a, b]);
+        self.operand(Num::I64.of(i32::MAX.into()));
+        self.put(W::I64GtU);
     }
 
     /// Divides the wrapped product by `a`, to see whether that gives `b` back.

@@ -1,6 +1,6 @@
 //! Appends code to a function, folding constants as it goes.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::{Block, BlockId, Exit, Function, Instruction, Kind, Op, Operand, Operands, Prim, Site, TextId, Width};
 
@@ -91,20 +91,21 @@ impl Builder {
     }
 
     pub fn push(&mut self, op: Op, args: &[Operand], results: &[Kind]) -> Operands {
-        let results: SmallVec<_> = results.iter().map(|kind| self.function.add_value(*kind)).collect();
-        let operands = results.iter().copied().map(Operand::Value).collect();
+        let mut instruction = Instruction::new(op, args, &[], self.site);
+        let mut operands = Operands::new();
+        for kind in results {
+            let value = self.function.add_value(*kind);
+            instruction.results.push(value);
+            operands.push(Operand::Value(value));
+        }
         self.work += 1 + (args.len() + results.len()) / 4;
-        self.function.blocks[self.current.index()].instructions.push(Instruction {
-            op,
-            args: args.into(),
-            results,
-            site: self.site,
-        });
+        self.function.blocks[self.current.index()].instructions.push(instruction);
         operands
     }
 
     pub fn prim(&mut self, prim: Prim, args: &[Operand]) -> Operand {
-        let mut args: Operands = args.iter().map(|arg| self.address(*arg)).collect();
+        let mut args = Operands::from_slice(args);
+        args.iter_mut().for_each(|arg| *arg = self.address(*arg));
         let num = self.function.kind(args[0]).num();
         prim.fold(num, &mut args).unwrap_or_else(|| self.push(Op::Prim(prim), &args, &[Kind::Num(prim.result(num))])[0])
     }

@@ -1,35 +1,44 @@
 //! The shape of a function's control flow: order, predecessors, dominators, loops and liveness.
 
-use super::{BlockId, Function, Operand, ValueId};
+use std::ops::Range;
+
+use super::{BlockId, Exit, Function, Operand, ValueId};
 
 /// Drops the blocks that cannot be reached, and puts the rest in reverse postorder with each loop in one piece, as far
 /// as the order of targets allows. Every analysis here assumes that order: an edge to an earlier block closes a loop.
 pub(crate) fn order(function: &mut Function) {
-    let mut seen = vec![false; function.blocks.len()];
-    let (mut postorder, mut stack) = (Vec::with_capacity(seen.len()), vec![(BlockId(0), 0)]);
-    seen[0] = true;
-    while let Some((block, done)) = stack.last_mut() {
-        // The first target is visited last, so that it comes right after its block.
-        match function.blocks[block.index()].exit.targets().iter().rev().nth(*done) {
-            Some(&target) => {
-                *done += 1;
-                if !std::mem::replace(&mut seen[target.index()], true) {
-                    stack.push((target, 0));
-                }
-            }
-            None => postorder.extend(stack.pop().map(|(block, _)| block)),
-        }
-    }
-    if postorder.iter().rev().map(|block| block.index()).eq(0..seen.len()) {
+    const UNSEEN: BlockId = BlockId(u32::MAX);
+    let count = function.blocks.len();
+    if count == 1 {
         return;
     }
-    let mut renamed = vec![BlockId(0); seen.len()];
-    for (position, block) in postorder.iter().rev().enumerate() {
-        renamed[block.index()] = BlockId(position as u32);
+    let (mut renamed, mut postorder, mut stack) =
+        (vec![UNSEEN; count], Vec::with_capacity(count), Vec::with_capacity(count));
+    renamed[0] = BlockId(0);
+    stack.push((0, function.blocks[0].exit.targets()));
+    while let Some((block, targets)) = stack.last_mut() {
+        // The first target is visited last, so that it comes right after its block.
+        match targets.split_off_last() {
+            Some(&target) if renamed[target.index()] == UNSEEN => {
+                renamed[target.index()] = target;
+                stack.push((target.index(), function.blocks[target.index()].exit.targets()));
+            }
+            Some(_) => {}
+            None => {
+                postorder.push(*block);
+                stack.pop();
+            }
+        }
     }
-    function.blocks = postorder.iter().rev().map(|block| std::mem::take(&mut function.blocks[block.index()])).collect();
-    for target in function.blocks.iter_mut().flat_map(|block| block.exit.targets_mut()) {
-        *target = renamed[target.index()];
+    if postorder.iter().rev().copied().eq(0..count) {
+        return;
+    }
+    for (position, block) in postorder.iter().rev().enumerate() {
+        renamed[*block] = BlockId(position as u32);
+    }
+    function.blocks = postorder.iter().rev().map(|block| std::mem::take(&mut function.blocks[*block])).collect();
+    for block in &mut function.blocks {
+        block.exit.targets_mut().iter_mut().for_each(|target| *target = renamed[target.index()]);
     }
 }
 
@@ -58,69 +67,106 @@ impl<T: Copy + Default> Lists<T> {
     }
 }
 
-/// Each block's predecessors, in order, each once.
-pub(crate) fn predecessors(function: &Function) -> Lists<BlockId> {
-    let mut last = vec![usize::MAX; function.blocks.len()];
-    let mut edges = Vec::with_capacity(last.len() * 2);
-    for (from, block) in function.blocks.iter().enumerate() {
-        let targets =
-            block.exit.targets().iter().filter(|target| std::mem::replace(&mut last[target.index()], from) != from);
-        edges.extend(targets.map(|target| (target.index(), BlockId(from as u32))));
-    }
-    Lists::new(function.blocks.len(), &edges)
+pub(crate) struct Flow {
+    nodes: Vec<Node>,
+    predecessors: Vec<BlockId>,
 }
 
-pub(crate) struct Flow {
-    pub predecessors: Lists<BlockId>,
-    /// Each block's immediate dominator; the entry's is itself.
-    pub parents: Vec<BlockId>,
-    /// The blocks that each dominates run from its own place in a preorder to this one.
-    spans: Vec<(u32, u32)>,
+#[derive(Clone, Default)]
+struct Node {
+    /// Where its own are in [`Flow::predecessors`].
+    predecessors: Range<u32>,
+    /// Its immediate dominator; the entry's is itself.
+    parent: BlockId,
+    /// The blocks that it dominates, by their places in a preorder. Its own comes first.
+    dominated: Range<u32>,
+    size: u32,
 }
 
 impl Flow {
     pub fn new(function: &Function) -> Flow {
-        let (predecessors, count) = (predecessors(function), function.blocks.len());
+        let count = function.blocks.len();
+        let mut nodes = vec![Node { size: 1, ..Node::default() }; count];
+        for block in &function.blocks {
+            block.exit.targets().iter().for_each(|target| nodes[target.index()].predecessors.end += 1);
+        }
+        let mut edges = 0;
+        for node in &mut nodes {
+            (node.predecessors, edges) = (edges..edges, edges + node.predecessors.end);
+        }
+        let mut predecessors = vec![BlockId(0); edges as usize];
+        for (from, block) in (0..).map(BlockId).zip(&function.blocks) {
+            for target in block.exit.targets() {
+                let Range { start, end } = &mut nodes[target.index()].predecessors;
+                if start == end || predecessors[*end as usize - 1] != from {
+                    predecessors[*end as usize] = from;
+                    *end += 1;
+                }
+            }
+        }
+        let mut flow = Flow { nodes, predecessors };
+        flow.find_dominators();
+        flow
+    }
+
+    fn find_dominators(&mut self) {
         // The graph is reducible, so one pass that skips the edges that close loops is enough.
-        let mut parents = vec![BlockId(0); count];
-        for block in 1..count {
-            let earlier = predecessors.of(block).iter().rev().copied().filter(|from| from.index() < block);
+        for block in (1..self.nodes.len() as u32).map(BlockId) {
+            let earlier = self.predecessors(block).iter().rev().copied().filter(|from| *from < block);
             let common = earlier.reduce(|mut a, mut b| {
                 while a != b {
-                    if a > b { a = parents[a.index()] } else { b = parents[b.index()] }
+                    if a > b { a = self.parent(a) } else { b = self.parent(b) }
                 }
                 a
             });
-            parents[block] = common.unwrap_or_default();
+            self.nodes[block.index()].parent = common.unwrap_or_default();
         }
-        let mut sizes = vec![1; count];
-        (1..count).rev().for_each(|block| sizes[parents[block].index()] += sizes[block]);
-        let (mut spans, mut next) = (vec![(0, count as u32); count], vec![1; count]);
-        for block in 1..count {
-            let start = next[parents[block].index()];
-            next[parents[block].index()] += sizes[block];
-            (spans[block], next[block]) = ((start, start + sizes[block]), start + 1);
+        let nodes = &mut self.nodes;
+        for block in (1..nodes.len()).rev() {
+            let Node { parent, size, .. } = nodes[block];
+            nodes[parent.index()].size += size;
         }
-        Flow { predecessors, parents, spans }
+        nodes[0].dominated = 0..1;
+        for block in 1..nodes.len() {
+            let Node { parent, size, .. } = nodes[block];
+            let start = nodes[parent.index()].dominated.end;
+            nodes[parent.index()].dominated.end += size;
+            nodes[block].dominated = start..start + 1;
+        }
+    }
+
+    /// In order, each once.
+    pub fn predecessors(&self, block: BlockId) -> &[BlockId] {
+        let Range { start, end } = self.nodes[block.index()].predecessors;
+        &self.predecessors[start as usize..end as usize]
+    }
+
+    /// A block's immediate dominator; the entry's is itself.
+    pub fn parent(&self, block: BlockId) -> BlockId {
+        self.nodes[block.index()].parent
     }
 
     pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
-        let (start, end) = self.spans[a.index()];
-        (start..end).contains(&self.spans[b.index()].0)
+        self.nodes[a.index()].dominated.contains(&self.nodes[b.index()].dominated.start)
     }
 
     pub fn is_loop_header(&self, block: BlockId) -> bool {
-        self.predecessors.of(block.index()).last().is_some_and(|last| *last >= block)
+        self.predecessors(block).last().is_some_and(|last| *last >= block)
+    }
+
+    /// The headers of the loops, each after those of the loops around it.
+    pub fn headers(&self) -> impl DoubleEndedIterator<Item = BlockId> {
+        (0..self.nodes.len() as u32).map(BlockId).filter(|block| self.is_loop_header(*block))
     }
 
     /// Each block's innermost loop, by its header. A header is in its own loop.
     pub fn loops(&self) -> Loops {
-        let count = self.parents.len();
+        let count = self.nodes.len();
         let mut loops = Loops { innermost: vec![None; count], outer: vec![None; count] };
-        for header in (0..count as u32).rev().map(BlockId).filter(|block| self.is_loop_header(*block)) {
+        for header in self.headers().rev() {
             loops.innermost[header.index()] = Some(header);
             let mut stack: Vec<BlockId> =
-                self.predecessors.of(header.index()).iter().copied().filter(|from| *from > header).collect();
+                self.predecessors(header).iter().copied().filter(|from| *from > header).collect();
             while let Some(block) = stack.pop() {
                 let next = match loops.nest(block).last() {
                     Some(outermost) if outermost == header => continue,
@@ -133,7 +179,7 @@ impl Flow {
                         block
                     }
                 };
-                stack.extend(self.predecessors.of(next.index()).iter().filter(|from| **from < next));
+                stack.extend(self.predecessors(next).iter().filter(|from| **from < next));
             }
         }
         loops
@@ -141,9 +187,9 @@ impl Flow {
 
     /// Which blocks are rarely run.
     pub fn cold(&self, function: &Function) -> Vec<bool> {
-        let mut cold = vec![false; self.parents.len()];
+        let mut cold = vec![false; self.nodes.len()];
         for block in 1..cold.len() {
-            let mut earlier = self.predecessors.of(block).iter().filter(|from| from.index() < block);
+            let mut earlier = self.predecessors(BlockId(block as u32)).iter().filter(|from| from.index() < block);
             cold[block] = function.blocks[block].is_cold || earlier.all(|from| cold[from.index()]);
         }
         cold
@@ -159,28 +205,28 @@ impl Flow {
     ) -> Option<Lists<ValueId>> {
         let (mut home, mut found, mut used) = (vec![BlockId(0); function.values.len()], Vec::new(), Vec::new());
         for (block, code) in (0..).map(BlockId).zip(&function.blocks) {
-            code.definitions().for_each(|value| home[value.index()] = block);
-            code.operands().for_each(|operand| uses(operand, &mut used));
+            code.each_definition(|value| home[value.index()] = block);
+            code.each_operand(|operand| uses(operand, &mut used));
             found.extend(
                 used.drain(..).filter(|value| home[value.index()] != block).map(|value| (value.index(), block)),
             );
         }
         let using = Lists::new(home.len(), &found);
-        let (mut marked, mut pairs, mut stack) = (vec![usize::MAX; self.parents.len()], Vec::new(), Vec::new());
+        let (mut marked, mut pairs, mut stack) = (vec![usize::MAX; self.nodes.len()], Vec::new(), Vec::new());
         for (value, home) in home.iter().enumerate() {
             stack.extend(using.of(value));
             while let Some(block) = stack.pop() {
                 let block: BlockId = block;
                 if block != *home && std::mem::replace(&mut marked[block.index()], value) != value {
                     pairs.push((block.index(), ValueId(value as u32)));
-                    stack.extend(self.predecessors.of(block.index()));
+                    stack.extend(self.predecessors(block));
                 }
             }
             if pairs.len() > budget {
                 return None;
             }
         }
-        Some(Lists::new(self.parents.len(), &pairs))
+        Some(Lists::new(self.nodes.len(), &pairs))
     }
 }
 
@@ -193,5 +239,54 @@ impl Loops {
     /// The headers of the loops that a block is in, innermost first.
     pub fn nest(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
         std::iter::successors(self.innermost[block.index()], |header| self.outer[header.index()])
+    }
+}
+
+/// A set of a function's values, with each operation in constant time.
+pub(crate) struct ValueSet {
+    members: Vec<ValueId>,
+    /// Where each value is in `members`, if it is there.
+    positions: Vec<u32>,
+}
+
+impl ValueSet {
+    pub fn new(function: &Function) -> ValueSet {
+        ValueSet { members: Vec::new(), positions: vec![0; function.values.len()] }
+    }
+
+    pub fn members(&self) -> &[ValueId] {
+        &self.members
+    }
+
+    pub fn contains(&self, value: ValueId) -> bool {
+        self.members.get(self.positions[value.index()] as usize) == Some(&value)
+    }
+
+    /// Says whether it is new.
+    pub fn insert(&mut self, value: ValueId) -> bool {
+        let is_new = !self.contains(value);
+        if is_new {
+            self.positions[value.index()] = self.members.len() as u32;
+            self.members.push(value);
+        }
+        is_new
+    }
+
+    /// Says whether it was there.
+    pub fn remove(&mut self, value: ValueId) -> bool {
+        let (was_there, position) = (self.contains(value), self.positions[value.index()]);
+        if was_there {
+            self.positions[self.members[self.members.len() - 1].index()] = position;
+            self.members.swap_remove(position as usize);
+        }
+        was_there
+    }
+
+    /// Becomes what is live at the end of a block, given what is live on entering each.
+    pub fn start_at_end(&mut self, exit: &Exit, live_in: &Lists<ValueId>) {
+        self.members.clear();
+        for target in exit.targets() {
+            live_in.of(target.index()).iter().for_each(|value| _ = self.insert(*value));
+        }
     }
 }

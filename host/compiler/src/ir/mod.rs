@@ -69,6 +69,8 @@ pub(crate) struct Function {
     pub is_deep: bool,
     /// It has been made to do so. It is then not in SSA, and may jump anywhere.
     pub is_machine: bool,
+    /// The positions of the parameters that are passed two to a word.
+    pub pairs: Vec<[usize; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,7 +99,7 @@ pub(crate) struct Block {
 
 pub(crate) type Operands = SmallVec<[Operand; 3]>;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Instruction {
     pub op: Op,
     pub args: Operands,
@@ -136,7 +138,18 @@ pub(crate) enum Op {
 
 impl Instruction {
     pub fn new(op: Op, args: &[Operand], results: &[ValueId], site: Site) -> Instruction {
-        Instruction { op, args: args.into(), results: results.into(), site }
+        Instruction { op, args: Operands::from_slice(args), results: SmallVec::from_slice(results), site }
+    }
+
+    pub fn callee(&self) -> Option<FuncId> {
+        if let Op::Call(callee) = self.op { Some(callee) } else { None }
+    }
+}
+
+/// A derived one would copy the operands one by one.
+impl Clone for Instruction {
+    fn clone(&self) -> Instruction {
+        Instruction::new(self.op, &self.args, &self.results, self.site)
     }
 }
 
@@ -282,16 +295,91 @@ impl Block {
         Block { exit: Exit::Jump(target, args), ..Block::default() }
     }
 
-    pub fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.instructions.iter().flat_map(|instruction| &instruction.args).chain(self.exit.args()).copied()
+    pub fn callees(&self) -> impl Iterator<Item = FuncId> {
+        self.instructions.iter().filter_map(Instruction::callee)
     }
 
-    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
-        self.instructions.iter_mut().flat_map(|instruction| &mut instruction.args).chain(self.exit.args_mut())
+    pub fn each_operand(&self, mut visit: impl FnMut(Operand)) {
+        for instruction in &self.instructions {
+            instruction.args.iter().for_each(|arg| visit(*arg));
+        }
+        self.exit.args().iter().for_each(|arg| visit(*arg));
     }
 
-    pub fn definitions(&self) -> impl Iterator<Item = ValueId> {
-        self.params.iter().chain(self.instructions.iter().flat_map(|instruction| &instruction.results)).copied()
+    /// Puts what `replacement` gives in the place of each value that is used.
+    pub fn replace_uses(&mut self, mut replacement: impl FnMut(ValueId) -> Operand) {
+        for instruction in &mut self.instructions {
+            replace(&mut instruction.args, &mut replacement);
+        }
+        replace(self.exit.args_mut(), replacement);
+    }
+
+    pub fn each_definition(&self, mut visit: impl FnMut(ValueId)) {
+        self.params.iter().for_each(|param| visit(*param));
+        for instruction in &self.instructions {
+            instruction.results.iter().for_each(|result| visit(*result));
+        }
+    }
+
+    pub fn rename_definitions(&mut self, mut renamed: impl FnMut(ValueId) -> ValueId) {
+        self.params.iter_mut().for_each(|param| *param = renamed(*param));
+        for instruction in &mut self.instructions {
+            instruction.results.iter_mut().for_each(|result| *result = renamed(*result));
+        }
+    }
+}
+
+/// Puts what `replacement` gives in the place of each value.
+pub(crate) fn replace(operands: &mut [Operand], mut replacement: impl FnMut(ValueId) -> Operand) {
+    for operand in operands {
+        if let Operand::Value(value) = *operand {
+            *operand = replacement(value);
+        }
+    }
+}
+
+/// What is to be used in the place of some of a function's values.
+pub(crate) struct Replacements {
+    /// Empty until there is one.
+    table: Vec<Option<Operand>>,
+    count: usize,
+}
+
+impl Replacements {
+    pub fn new(function: &Function) -> Replacements {
+        Replacements { table: Vec::new(), count: function.values.len() }
+    }
+
+    pub fn set(&mut self, value: ValueId, operand: Operand) {
+        if self.table.len() <= value.index() {
+            self.table.resize(self.count.max(value.index() + 1), None);
+        }
+        self.table[value.index()] = Some(operand);
+    }
+
+    pub fn has(&self, value: ValueId) -> bool {
+        matches!(self.table.get(value.index()), Some(Some(_)))
+    }
+
+    pub fn of(&self, mut value: ValueId) -> Operand {
+        loop {
+            match self.table.get(value.index()) {
+                Some(Some(Operand::Value(next))) => value = *next,
+                Some(Some(constant)) => return *constant,
+                _ => return Operand::Value(value),
+            }
+        }
+    }
+
+    pub fn resolve(&self, operands: &mut [Operand]) {
+        replace(operands, |value| self.of(value));
+    }
+
+    /// The instructions that gave the old values are left, with no uses.
+    pub fn apply(&self, function: &mut Function) {
+        if !self.table.is_empty() {
+            function.blocks.iter_mut().for_each(|block| block.replace_uses(|value| self.of(value)));
+        }
     }
 }
 
@@ -326,26 +414,20 @@ impl Function {
     }
 
     pub fn callees(&self) -> impl Iterator<Item = FuncId> {
-        self.instructions()
-            .filter_map(|instruction| if let Op::Call(callee) = instruction.op { Some(callee) } else { None })
+        self.blocks.iter().flat_map(Block::callees)
     }
 
     /// Numbers the values that are left from 0, so that tables of them stay small.
     pub fn renumber(&mut self) {
-        let (mut renamed, mut kinds) = (vec![ValueId(0); self.values.len()], Vec::new());
+        let (mut renamed, mut kinds) = (vec![ValueId(0); self.values.len()], Vec::with_capacity(self.values.len()));
+        // The blocks are in order, so each value is met before its uses.
         for block in &mut self.blocks {
-            for value in block
-                .params
-                .iter_mut()
-                .chain(block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results))
-            {
+            block.rename_definitions(|value| {
                 renamed[value.index()] = ValueId(kinds.len() as u32);
                 kinds.push(self.values[value.index()]);
-                *value = renamed[value.index()];
-            }
-        }
-        for operand in self.blocks.iter_mut().flat_map(Block::operands_mut) {
-            *operand = operand.value().map_or(*operand, |value| Operand::Value(renamed[value.index()]));
+                renamed[value.index()]
+            });
+            block.replace_uses(|value| Operand::Value(renamed[value.index()]));
         }
         self.values = kinds;
     }
@@ -355,13 +437,8 @@ impl Function {
         let (first_value, first_block) = (self.values.len() as u32, self.blocks.len() as u32);
         self.values.extend(&other.values);
         for mut block in other.blocks.iter().cloned() {
-            let results = block.instructions.iter_mut().flat_map(|instruction| &mut instruction.results);
-            block.params.iter_mut().chain(results).for_each(|value| value.0 += first_value);
-            for operand in block.operands_mut() {
-                if let Operand::Value(value) = operand {
-                    value.0 += first_value;
-                }
-            }
+            block.rename_definitions(|value| ValueId(value.0 + first_value));
+            block.replace_uses(|value| Operand::Value(ValueId(value.0 + first_value)));
             block.exit.targets_mut().iter_mut().for_each(|target| target.0 += first_block);
             self.blocks.push(block);
         }
@@ -381,11 +458,9 @@ impl Function {
     /// How often each value is used.
     pub fn use_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.values.len()];
-        self.blocks
-            .iter()
-            .flat_map(Block::operands)
-            .filter_map(Operand::value)
-            .for_each(|value| counts[value.index()] += 1);
+        for block in &self.blocks {
+            block.each_operand(|operand| operand.value().into_iter().for_each(|value| counts[value.index()] += 1));
+        }
         counts
     }
 

@@ -45,6 +45,8 @@ pub(crate) enum Prim {
     Reinterpret,
     /// Whether the exact result is outside that type.
     Overflows(Arithmetic, Integer),
+    /// The same for an `i64` whose second argument is not negative, nor its first in a product. It is quicker to test.
+    OverflowsNatural(Arithmetic),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +85,14 @@ impl Prim {
         matches!(self, Prim::Eq | Prim::Ne | Prim::LtS | Prim::LtU | Prim::LeS | Prim::LeU)
     }
 
+    pub fn overflows(self) -> Option<(Arithmetic, Integer)> {
+        match self {
+            Prim::Overflows(arithmetic, of) => Some((arithmetic, of)),
+            Prim::OverflowsNatural(arithmetic) => Some((arithmetic, Integer::I64)),
+            _ => None,
+        }
+    }
+
     pub fn commutes(self) -> bool {
         use Prim::*;
         matches!(self, Add | Mul | And | Or | Xor | Eq | Ne | Overflows(Arithmetic::Add | Arithmetic::Mul, _))
@@ -104,7 +114,7 @@ impl Prim {
     /// The kind of its result, given that of its first argument.
     pub fn result(self, of: Num) -> Num {
         match (self, of) {
-            (Prim::Overflows(..), _) => Num::I32,
+            (Prim::Overflows(..) | Prim::OverflowsNatural(_), _) => Num::I32,
             _ if self.compares() => Num::I32,
             (Prim::ConvertS(to) | Prim::ConvertU(to), _) => to,
             (Prim::Reinterpret, _) => [Num::F32, Num::F64, Num::I32, Num::I64][of as usize],
@@ -118,6 +128,9 @@ impl Prim {
             args.swap(0, 1);
         }
         match (self, &*args) {
+            (Prim::OverflowsNatural(arithmetic), [_, Operand::Const(..)]) => {
+                Prim::Overflows(arithmetic, Integer::I64).fold(num, args)
+            }
             (Prim::Select, [yes, no, Operand::Const(_, which)]) => Some(if *which != 0 { *yes } else { *no }),
             (Prim::Select, _) => None,
             (Prim::ConvertS(to) | Prim::ConvertU(to), [only]) if to == num => Some(*only),

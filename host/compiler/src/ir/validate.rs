@@ -49,10 +49,7 @@ fn validate_function(module: &Module, function: &Function) -> Result<(), String>
             rule(target > id || target.0 > 0 && flow.dominates(target, id), "jumps into a loop")?;
             match &block.exit {
                 Exit::Jump(_, args) => rule(fits(args, &kinds_of(function, params)), "jumps with the wrong arguments")?,
-                _ => rule(
-                    params.is_empty() && flow.predecessors.of(target.index()).len() == 1,
-                    "branches to a shared block",
-                )?,
+                _ => rule(params.is_empty() && flow.predecessors(target).len() == 1, "branches to a shared block")?,
             }
         }
         if let Exit::Return(args) = &block.exit {

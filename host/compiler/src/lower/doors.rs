@@ -35,6 +35,7 @@ pub(crate) fn lower(
     program: &Program,
     purpose: Purpose,
     options: &BuildOptions,
+    passes: crate::Passes,
 ) -> Result<(Lowered, Manifest), Problem> {
     if options.target == Target::Wasi {
         return super::wasi::lower(program, options);
@@ -42,6 +43,7 @@ pub(crate) fn lower(
     let Outline { mut manifest, entries, typed, has_effects, .. } =
         Outline::of(program, purpose, &options.target, options.hackable);
     let mut cx = Lowerer::new(program, options);
+    cx.moves = passes.has(crate::Pass::Move).then(Default::default);
     let is_portable = options.target == Target::Portable;
     let mut bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
     cx.has_wired_externs = !is_portable || bodies.any(|body| body.meets_extern_fault);

@@ -34,7 +34,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     pub fn lower_expr(&mut self, expr: &'a Expr, is_tail: bool) -> Flow {
         self.check_limits()?;
-        let words = self.lower_kind(expr, is_tail)?;
+        let words = if self.is_moved(expr) { self.move_out(expr) } else { self.lower_kind(expr, is_tail) }?;
         // After a refusal, layouts no longer agree with each other.
         (self.cx.layouts.endless.is_none() && !expr.diverges()).then_some(words)
     }
@@ -50,14 +50,16 @@ impl<'a> FunctionLowerer<'_, 'a> {
             }
             ExprKind::Text(text) => self.text(text),
             ExprKind::Origin => self.text(&self.cx.program.file(expr.span.file).source.path),
-            ExprKind::Interpolation(parts) => self.interpolate(parts, expr, false)?,
+            ExprKind::Interpolation(parts) => self.interpolate(parts, expr)?,
             ExprKind::Local(local) => self.locals[local].clone(),
             ExprKind::Const(id) => self.constant(*id, expr.span)?,
             ExprKind::Construct(variant, given) => {
-                let mut fields = vec![Operands::new(); given.len()];
-                for (position, value) in given {
-                    fields[*position as usize] = self.expr(value)?;
-                }
+                let (mut fields, opened) = (vec![Operands::new(); given.len()], self.open_original(expr));
+                let all = given
+                    .iter()
+                    .try_for_each(|(position, value)| self.expr(value).map(|words| fields[*position as usize] = words));
+                self.close_original(opened);
+                all?;
                 self.at(expr.span);
                 self.construct(&self.concrete(&expr.ty), *variant, &fields)
             }
@@ -74,7 +76,8 @@ impl<'a> FunctionLowerer<'_, 'a> {
             }
             ExprKind::Field(base, position) => {
                 let words = self.expr(base)?;
-                self.field(&self.concrete(&base.ty), &words, 0, *position)
+                let ty = self.concrete(&base.ty);
+                self.read_already(&ty, &words, *position).unwrap_or_else(|| self.field(&ty, &words, 0, *position))
             }
             ExprKind::Index(base, index) => self.read_index(base, index)?,
             ExprKind::Entry(_) => self.read_place(expr)?,
@@ -175,8 +178,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
         }]
     }
 
-    /// With `extends`, the first part is a string that is about to be replaced, so the rest are added to it in place.
-    pub fn interpolate(&mut self, parts: &'a [Expr], expr: &Expr, extends: bool) -> Flow {
+    fn interpolate(&mut self, parts: &'a [Expr], expr: &Expr) -> Flow {
         let values = self.all(parts)?;
         self.at(expr.span);
         if let [only] = parts {
@@ -185,11 +187,13 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let room = parts
             .iter()
             .map(|part| if let ExprKind::Text(text) = &part.kind { text.len() } else { ROOM_FOR_EACH_VALUE });
+        let (string, room) = (self.cx.program.known.string(), Num::I64.of(room.sum::<usize>() as i128));
+        // `text = "#{text}…"` would otherwise copy the whole of it each time.
+        let extends =
+            values[0][..].first().is_some_and(|owner| owner.value().is_some()) && self.concrete(&parts[0].ty) == string;
         let mut out = match extends {
-            true => values[0].clone(),
-            false => {
-                self.method(&self.cx.program.known.string(), "with_room", &[Num::I64.of(room.sum::<usize>() as i128)])
-            }
+            true => self.method(&string, "followed_by_room", &[&values[0][..], &[room]].concat()),
+            false => self.method(&string, "with_room", &[room]),
         };
         for (part, value) in parts.iter().zip(values).skip(extends.into()) {
             out = self.write_text(&self.concrete(&part.ty), &value, &out);

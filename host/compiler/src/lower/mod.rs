@@ -16,6 +16,7 @@ mod hooks;
 mod intrinsic;
 mod join;
 mod layout;
+mod moves;
 mod number;
 mod pattern;
 mod place;
@@ -113,6 +114,8 @@ pub(crate) struct Lowerer<'a> {
     imports: HashMap<(String, String), FuncId>,
     /// For each function: how often type arguments grew on the way to it, and how large they are there.
     growth: Vec<(u32, u32)>,
+    /// None if that pass is left out.
+    moves: Option<moves::Moves>,
     /// The function being lowered.
     current: Option<FuncId>,
     problem: Option<Problem>,
@@ -174,6 +177,7 @@ impl<'a> Lowerer<'a> {
             simple_constants: HashMap::default(),
             imports: HashMap::default(),
             growth: Vec::new(),
+            moves: None,
             current: None,
             problem: None,
         }
@@ -284,6 +288,7 @@ impl<'a> Lowerer<'a> {
     fn run(&mut self) {
         while let Some(id) = self.waiting.pop().filter(|_| self.problem.is_none()) {
             self.current = Some(id);
+            self.find_moves(id);
             FunctionLowerer::lower(self, id);
         }
         self.current = None;

@@ -40,15 +40,6 @@ pub(super) enum Level {
 
 const BYTE: [Cell; 1] = [Cell { word: Word { kind: crate::ir::Kind::I32, width: crate::ir::Width::U8 }, offset: 0 }];
 
-/// Whether both are one variable, or the same field of it.
-fn is_same_variable(a: &Expr, b: &Expr) -> bool {
-    match (&a.kind, &b.kind) {
-        (ExprKind::Local(a), ExprKind::Local(b)) => a == b,
-        (ExprKind::Field(a, first), ExprKind::Field(b, second)) => first == second && is_same_variable(a, b),
-        _ => false,
-    }
-}
-
 impl Place {
     /// Its variable, if it is all of it.
     pub fn whole(&self) -> Option<LocalId> {
@@ -227,13 +218,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     pub fn assign(&mut self, target: &'a Expr, operator: Option<Operator>, value: &'a Expr) -> Flow {
         let mut place = self.place(target)?;
-        let words = match &value.kind {
-            // `text = "#{text}…"` would otherwise copy the whole of it each time.
-            ExprKind::Interpolation(parts) if operator.is_none() && is_same_variable(&parts[0], target) => {
-                self.interpolate(parts, value, true)?
-            }
-            _ => self.expr(value)?,
-        };
+        let words = self.expr(value)?;
         self.at(target.span);
         let map = self.cx.program.known.map;
         let insertion =

@@ -1,73 +1,109 @@
 //! Removes instructions and block parameters whose values nothing needs.
 
-use crate::ir::flow::Lists;
-use crate::ir::{Exit, Function, Instruction, Op, ValueId};
+use crate::ir::flow::Flow;
+use crate::ir::{BlockId, Exit, Function, Instruction, Op, Operand, ValueId};
 
-pub(super) fn remove_dead(function: &mut Function) {
-    remove_unused_takes(function);
-    let is_optional = |instruction: &Instruction| matches!(instruction.op, Op::Prim(_) | Op::Load(..) | Op::Address);
-    // Which values each value needs, and which are needed for their own sake.
-    let (mut needs, mut needed): (Vec<(usize, ValueId)>, Vec<ValueId>) = (Vec::new(), function.params().to_vec());
-    for block in &function.blocks {
-        for instruction in &block.instructions {
-            let args = instruction.args.iter().filter_map(|arg| arg.value());
-            if is_optional(instruction) {
-                needs.extend(args.map(|arg| (instruction.results[0].index(), arg)))
-            } else {
-                needed.extend(args)
-            }
-        }
-        match &block.exit {
-            Exit::Jump(target, args) => {
-                needs.extend(
-                    function.blocks[target.index()]
-                        .params
-                        .iter()
-                        .zip(args)
-                        .filter_map(|(param, arg)| Some((param.index(), arg.value()?))),
-                );
-            }
-            exit => needed.extend(exit.args().iter().filter_map(|arg| arg.value())),
-        }
-    }
-    let (needs, mut is_live) = (Lists::new(function.values.len(), &needs), vec![false; function.values.len()]);
-    while let Some(value) = needed.pop() {
-        if !std::mem::replace(&mut is_live[value.index()], true) {
-            needed.extend(needs.of(value.index()));
-        }
+/// What a value needs, if it is needed itself.
+#[derive(Clone, Copy)]
+enum Origin {
+    /// Its instruction stays in any case.
+    Fixed,
+    Instruction(BlockId, u32),
+    Param(BlockId, u32),
+}
+
+fn is_optional(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::Prim(_) | Op::Load(..) | Op::Address)
+}
+
+/// Gives how often each value is still used. `flow` may have edges that the function has since lost.
+pub(super) fn remove_dead(function: &mut Function, flow: &Flow) -> Vec<u32> {
+    let mut uses = needed_uses(function, flow);
+    if remove_unused_takes(function, &uses) {
+        uses = needed_uses(function, flow);
     }
     for block in 0..function.blocks.len() {
-        let mut exit = std::mem::take(&mut function.blocks[block].exit);
-        if let Exit::Jump(target, args) = &mut exit {
-            let mut params = function.blocks[target.index()].params.iter();
-            args.retain(|_| params.next().is_some_and(|param| is_live[param.index()]));
+        let params = std::mem::take(&mut function.blocks[block].params);
+        if block > 0 && params.iter().any(|param| uses[param.index()] == 0) {
+            for from in flow.predecessors(BlockId(block as u32)) {
+                if let Exit::Jump(_, args) = &mut function.blocks[from.index()].exit {
+                    let mut params = params.iter();
+                    args.retain(|_| params.next().is_some_and(|param| uses[param.index()] > 0));
+                }
+            }
         }
-        function.blocks[block].exit = exit;
+        let code = &mut function.blocks[block];
+        code.params = params;
+        code.params.retain(|param| block == 0 || uses[param.index()] > 0);
+        code.instructions.retain(|instruction| !is_optional(instruction) || uses[instruction.results[0].index()] > 0);
     }
-    for block in &mut function.blocks {
-        block.params.retain(|param| is_live[param.index()]);
-        block.instructions.retain(|instruction| !is_optional(instruction) || is_live[instruction.results[0].index()]);
+    uses
+}
+
+/// How often each value is used by what is needed.
+fn needed_uses(function: &Function, flow: &Flow) -> Vec<u32> {
+    let count = function.values.len();
+    let (mut origins, mut uses, mut waiting) = (vec![Origin::Fixed; count], vec![0; count], Vec::with_capacity(count));
+    let mut need = |args: &[Operand], waiting: &mut Vec<ValueId>| {
+        for value in args.iter().filter_map(|arg| arg.value()) {
+            uses[value.index()] += 1;
+            if uses[value.index()] == 1 {
+                waiting.push(value);
+            }
+        }
+    };
+    for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
+        for (position, param) in (0..).zip(&block.params) {
+            origins[param.index()] = Origin::Param(id, position);
+        }
+        for (position, instruction) in (0..).zip(&block.instructions) {
+            if is_optional(instruction) {
+                origins[instruction.results[0].index()] = Origin::Instruction(id, position);
+            } else {
+                need(&instruction.args, &mut waiting);
+            }
+        }
+        if !matches!(block.exit, Exit::Jump(..)) {
+            need(block.exit.args(), &mut waiting);
+        }
     }
+    while let Some(value) = waiting.pop() {
+        match origins[value.index()] {
+            Origin::Fixed => {}
+            Origin::Instruction(block, position) => {
+                need(&function.blocks[block.index()].instructions[position as usize].args, &mut waiting)
+            }
+            Origin::Param(block, position) => {
+                for from in flow.predecessors(block) {
+                    if let Exit::Jump(_, args) = &function.blocks[from.index()].exit {
+                        need(&args[position as usize..][..1], &mut waiting);
+                    }
+                }
+            }
+        }
+    }
+    uses
 }
 
 /// A reference that is moved out and then only forgotten was never needed: the `Forget` follows on every path that does
-/// not trap. One with no use at all is being released.
-fn remove_unused_takes(function: &mut Function) {
-    let forgotten = |instruction: &Instruction| {
-        instruction.args.first().and_then(|arg| arg.value()).filter(|_| instruction.op == Op::Forget)
-    };
-    let taken = |instruction: &Instruction| {
-        instruction.results.first().copied().filter(|_| matches!(instruction.op, Op::Take(_)))
-    };
-    if !function.instructions().any(|instruction| forgotten(instruction).is_some()) {
-        return;
-    }
-    let (uses, mut marks) = (function.use_counts(), vec![0u8; function.values.len()]);
+/// not trap. One with no use at all is being released. Says whether there were any.
+fn remove_unused_takes(function: &mut Function, uses: &[u32]) -> bool {
     let touched = |instruction: &Instruction| {
-        forgotten(instruction).or(taken(instruction)).filter(|value| uses[value.index()] == 1)
+        let value = match instruction.op {
+            Op::Forget => instruction.args[0].value()?,
+            Op::Take(_) => instruction.results[0],
+            _ => return None,
+        };
+        (uses[value.index()] == 1).then_some(value)
     };
-    function.instructions().filter_map(touched).for_each(|value| marks[value.index()] += 1);
-    for block in &mut function.blocks {
+    let (mut marks, mut found) = (Vec::new(), false);
+    function.instructions().filter_map(touched).for_each(|value| {
+        marks.resize(uses.len(), 0u8);
+        marks[value.index()] += 1;
+        found |= marks[value.index()] == 2;
+    });
+    for block in function.blocks.iter_mut().filter(|_| found) {
         block.instructions.retain(|instruction| touched(instruction).is_none_or(|value| marks[value.index()] < 2));
     }
+    found
 }

@@ -1,46 +1,47 @@
 //! Joins blocks that always follow each other, and skips those that do nothing.
 
-use crate::ir::flow::{order, predecessors};
-use crate::ir::{Block, BlockId, Exit, Function, Instruction, Kind, Op, Operand, Prim};
+use crate::ir::{Block, BlockId, Exit, Function, Instruction, Kind, Op, Operand, Prim, Replacements};
 
-/// Says whether it opened up more to simplify. It takes blocks in order, and leaves them so.
-pub(super) fn merge_blocks(function: &mut Function) -> bool {
+/// Says whether it opened up more to simplify. It takes blocks in order, and leaves some that cannot be reached.
+pub(super) fn merge_blocks(function: &mut Function, uses: &[u32]) -> bool {
     if function.blocks.len() == 1 {
         return false;
     }
-    let mut changed = skip_empty_blocks(function);
-    order(function);
-    let predecessors = predecessors(function);
-    let mut replaced = vec![None; function.values.len()];
-    for block in 0..function.blocks.len() {
+    skip_empty_blocks(function, uses);
+    let (mut entries, mut replaced, mut changed) =
+        (vec![0u32; function.blocks.len()], Replacements::new(function), false);
+    entries[0] = 1;
+    for (id, block) in function.blocks.iter().enumerate() {
+        if entries[id] > 0 {
+            block.exit.targets().iter().for_each(|target| entries[target.index()] += 1);
+        }
+    }
+    for block in (0..function.blocks.len()).filter(|block| entries[*block] > 0) {
         loop {
             changed |= drop_branch(function, block);
-            let Exit::Jump(next, args) = &function.blocks[block].exit else { break };
-            if predecessors.of(next.index()).len() != 1 || next.index() == block {
+            let Exit::Jump(next, _) = function.blocks[block].exit else { break };
+            if entries[next.index()] != 1 || next.index() == block {
                 break;
             }
-            let (next, args) = (next.index(), args.clone());
-            let mut next = std::mem::take(&mut function.blocks[next]);
-            changed |= !args.is_empty();
-            next.params.iter().zip(args).for_each(|(param, arg)| replaced[param.index()] = Some(arg));
+            let mut next = std::mem::take(&mut function.blocks[next.index()]);
             let own = &mut function.blocks[block];
-            own.instructions.append(&mut next.instructions);
+            changed |= !next.params.is_empty();
+            next.params.iter().zip(own.exit.args()).for_each(|(param, arg)| replaced.set(*param, *arg));
+            if own.instructions.is_empty() {
+                own.instructions = next.instructions;
+            } else {
+                own.instructions.append(&mut next.instructions);
+            }
             own.exit = next.exit;
             own.is_cold |= next.is_cold;
         }
     }
-    for operand in function.blocks.iter_mut().flat_map(Block::operands_mut) {
-        while let Some(next) = operand.value().and_then(|value| *replaced.get(value.index())?) {
-            *operand = next;
-        }
-    }
-    order(function);
+    replaced.apply(function);
     changed
 }
 
 /// Makes a jump to a block that only jumps or returns do so itself.
-fn skip_empty_blocks(function: &mut Function) -> bool {
-    let uses = function.use_counts();
+fn skip_empty_blocks(function: &mut Function, uses: &[u32]) {
     let only_passes_on = |block: &Block| {
         let is_own = |param: &crate::ir::ValueId| {
             block.exit.args().iter().filter(|arg| arg.value() == Some(*param)).count() == uses[param.index()] as usize
@@ -60,7 +61,6 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
             .filter(|target| target.index() <= from)
             .for_each(|target| is_skipped[target.index()] = false);
     }
-    let mut changed = false;
     for block in (0..function.blocks.len()).rev() {
         let Exit::Jump(target, args) = &function.blocks[block].exit else { continue };
         if is_skipped[target.index()] {
@@ -70,15 +70,13 @@ fn skip_empty_blocks(function: &mut Function) -> bool {
                 *arg =
                     params.iter().position(|param| arg.value() == Some(*param)).map_or(*arg, |position| args[position]);
             }
-            changed |= matches!(exit, Exit::Jump(..)) && !args.is_empty();
             function.blocks[block].exit = exit;
             function.blocks[block].is_cold |= is_cold;
         }
     }
-    changed
 }
 
-/// Turns a branch into a jump, if one side only traps or cannot happen.
+/// Turns a branch into a jump, if one side only traps or cannot happen. Says whether that took a new comparison.
 fn drop_branch(function: &mut Function, block: usize) -> bool {
     let Exit::Branch(mut condition, targets) = function.blocks[block].exit else { return false };
     let bare = |target: BlockId| {
@@ -105,5 +103,5 @@ fn drop_branch(function: &mut Function, block: usize) -> bool {
         function.blocks[block].instructions.push(Instruction::new(Op::Guard(cause), &[condition], &[], site));
     }
     function.blocks[block].exit = Exit::Jump(targets[kept], Vec::new());
-    true
+    trap.is_some() && kept == 0
 }

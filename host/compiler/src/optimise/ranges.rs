@@ -1,14 +1,17 @@
 //! Works out the range of each integer, and drops the overflow and bounds checks that cannot fail.
 
 use foldhash::HashMap;
+use hanki_abi::Integer;
 use smallvec::SmallVec;
 
 use crate::ir::flow::Flow;
 use crate::ir::prim::number;
-use crate::ir::{Arithmetic, BlockId, Exit, Function, Instruction, Num, Op, Operand, Prim, ValueId, Width};
+use crate::ir::{
+    Arithmetic, BlockId, Exit, Function, Instruction, Num, Op, Operand, Prim, Replacements, ValueId, Width,
+};
 
 /// A loop's ranges settle in two or three passes for each level of nesting.
-const MOST_PASSES: usize = 12;
+const MOST_PASSES: usize = 16;
 /// How many of the latest tests on a value are remembered.
 const MOST_FACTS: usize = 4;
 
@@ -31,7 +34,7 @@ fn exact(arithmetic: Arithmetic, a: Range, b: Range) -> Range {
         .fold((i128::MAX, i128::MIN), |(lowest, highest), corner| (lowest.min(corner), highest.max(corner)))
 }
 
-/// Says whether it changed anything.
+/// Says whether it answered any test.
 pub(super) fn narrow(function: &mut Function) -> bool {
     if !function.instructions().any(|instruction| matches!(instruction.op, Op::Guard(_))) {
         return false;
@@ -51,22 +54,37 @@ pub(super) fn narrow(function: &mut Function) -> bool {
         return false;
     }
     let changes = pass.changes;
+    let mut replaced = Replacements::new(function);
     for (block, position, change) in &changes {
         let instruction = &mut function.blocks[block.index()].instructions[*position];
         match *change {
-            // The next simplification folds this.
-            Change::Answer(answer) => {
-                (instruction.op, instruction.args) = (Op::Prim(Prim::Or), [Operand::u32(answer.into()); 2][..].into())
-            }
-            Change::Use(prim) => instruction.op = Op::Prim(prim),
+            Change::Answer(answer) => replaced.set(instruction.results[0], Operand::u32(answer.into())),
+            Change::Use(prim, args) => (instruction.op, instruction.args) = (Op::Prim(prim), args[..].into()),
         }
     }
-    !changes.is_empty()
+    replaced.apply(function);
+    changes.iter().any(|(.., change)| matches!(change, Change::Answer(_)))
 }
 
 enum Change {
     Answer(bool),
-    Use(Prim),
+    Use(Prim, [Operand; 2]),
+}
+
+/// A cheaper operation that is the same within those ranges.
+fn cheaper(prim: Prim, [a, b]: [Operand; 2], [x, y]: [Range; 2]) -> Option<Change> {
+    let are_natural = x.0 >= 0 && y.0 >= 0;
+    Some(match prim {
+        Prim::DivS if are_natural => Change::Use(Prim::DivU, [a, b]),
+        Prim::RemS if are_natural => Change::Use(Prim::RemU, [a, b]),
+        Prim::Overflows(arithmetic, Integer::I64) if a.value().and(b.value()).is_some() => match arithmetic {
+            Arithmetic::Mul if !are_natural => return None,
+            _ if y.0 >= 0 => Change::Use(Prim::OverflowsNatural(arithmetic), [a, b]),
+            Arithmetic::Add if x.0 >= 0 => Change::Use(Prim::OverflowsNatural(arithmetic), [b, a]),
+            _ => return None,
+        },
+        _ => return None,
+    })
 }
 
 struct Pass<'f> {
@@ -91,7 +109,7 @@ impl<'f> Pass<'f> {
         self.changes.clear();
         self.is_settled = true;
         for (id, block) in (0..).map(BlockId).zip(&self.function.blocks) {
-            if let [from] = self.flow.predecessors.of(id.index())
+            if let [from] = self.flow.predecessors(id)
                 && let Exit::Branch(condition, targets) = self.function.blocks[from.index()].exit
             {
                 self.learn(condition, targets[0] == id, id);
@@ -118,8 +136,11 @@ impl<'f> Pass<'f> {
         let (given, all) = (self.range(arg, from), whole(self.function.kind(arg).num()));
         let had = *self.ranges[param.index()].get_or_insert(given);
         if !within(given, had) {
-            // Round a loop, a bound that moves at all moves all the way.
-            let grown = if closes_loop { all } else { given };
+            // Round a loop, a bound that moves at all moves to the next of a few that matter.
+            let below = [0, all.0].into_iter().find(|bound| *bound <= given.0).unwrap_or(all.0);
+            let above =
+                [u32::MAX.into(), all.1].into_iter().find(|bound| (given.1..=all.1).contains(bound)).unwrap_or(all.1);
+            let grown = if closes_loop { (below, above) } else { given };
             self.ranges[param.index()] =
                 Some((if given.0 < had.0 { grown.0 } else { had.0 }, if given.1 > had.1 { grown.1 } else { had.1 }));
             self.is_settled &= !closes_loop;
@@ -165,7 +186,7 @@ impl<'f> Pass<'f> {
         let &[a, b] = &args[..] else { return };
         let (prim, a, b) = match (prim, prim.opposite()) {
             _ if self.function.kind(a).num().is_float() => return,
-            (Prim::Overflows(arithmetic, of), _) if !holds && of.is_signed() => {
+            _ if let Some((arithmetic, _)) = prim.overflows().filter(|(_, of)| !holds && of.is_signed()) => {
                 self.relations.insert((arithmetic.prim(), a, b), block);
                 return;
             }
@@ -206,7 +227,7 @@ impl<'f> Pass<'f> {
         };
         let are_natural = x.0 >= 0 && y.0 >= 0;
         match prim {
-            Prim::Overflows(arithmetic, of) if of.is_signed() || are_natural => {
+            _ if let Some((arithmetic, of)) = prim.overflows().filter(|(_, of)| of.is_signed() || are_natural) => {
                 within(exact(arithmetic, x, y), (of.lowest(), of.highest())).then_some(false)
             }
             Prim::LtU | Prim::LeU if !are_natural => None,
@@ -227,16 +248,10 @@ impl<'f> Pass<'f> {
             Op::Prim(prim) if !num.is_float() && !from.is_float() => {
                 let operands = [args[0], args[1.min(args.len() - 1)]];
                 let ranges = operands.map(|operand| self.range(operand, block));
-                let unsigned = [(Prim::DivS, Prim::DivU), (Prim::RemS, Prim::RemU)]
-                    .into_iter()
-                    .find(|(signed, _)| *signed == prim);
-                let cheaper = unsigned
-                    .filter(|_| ranges[0].0 >= 0 && ranges[1].0 >= 0)
-                    .map(|(_, unsigned)| Change::Use(unsigned));
                 self.changes.extend(
                     self.answer(prim, operands, ranges, block)
                         .map(Change::Answer)
-                        .or(cheaper)
+                        .or_else(|| cheaper(prim, operands, ranges))
                         .map(|change| (block, position, change)),
                 );
                 self.of_prim(prim, operands, ranges, num, block)
@@ -252,7 +267,7 @@ impl<'f> Pass<'f> {
             .find(|arithmetic| arithmetic.prim() == prim);
         if let Some(range) = arithmetic.map(|arithmetic| exact(arithmetic, x, y)) {
             let (lowest, highest) = whole(num);
-            return Some(if self.holds(prim, a, b, block) {
+            return Some(if self.holds(prim, a, b, block) || prim.commutes() && self.holds(prim, b, a, block) {
                 (range.0.clamp(lowest, highest), range.1.clamp(lowest, highest))
             } else {
                 range

@@ -1,74 +1,94 @@
 //! One walk down a function that folds constants, reuses earlier results, and drops tests whose answer is known.
 
-use foldhash::HashMap;
-
 use crate::ir::flow::Flow;
-use crate::ir::{BlockId, Exit, Function, Instruction, Kind, Num, Op, Operand, Operands, Prim, ValueId};
+use crate::ir::{
+    Block, BlockId, Exit, Function, Instruction, Kind, Num, Op, Operand, Operands, Prim, Replacements, ValueId,
+};
 
 /// The largest constant that moves from an address into the offset of its load or store.
 const MOST_OFFSET: u64 = 16;
+/// How many of the latest operations on a value are searched for one to reuse.
+const MOST_SEARCHED: usize = 24;
 
-/// Says whether the shape of the control flow changed.
-pub(super) fn simplify(function: &mut Function) -> bool {
+/// Says whether another walk would find more. The blocks that are no longer reached are left empty.
+pub(super) fn simplify(function: &mut Function, flow: &Flow) -> bool {
+    let ids = (0..function.blocks.len() as u32).map(BlockId);
     let mut pass = Simplifier {
-        flow: Flow::new(function),
-        replaced: vec![None; function.values.len()],
-        definitions: vec![None; function.values.len()],
-        facts: vec![None; function.values.len()],
-        computed: HashMap::default(),
+        flow,
+        replaced: Replacements::new(function),
+        values: vec![Known::default(); function.values.len()],
         is_reached: vec![false; function.blocks.len()],
-        changed: false,
     };
+    // What comes round a loop unchanged is not yet known when the walk gets to its header. Inner loops go first.
+    if let Some(first) = flow.headers().next() {
+        ids.clone().skip(first.index()).for_each(|block| _ = pass.same_params(function, block));
+        flow.headers().rev().for_each(|header| _ = pass.same_params(function, header));
+    }
     pass.is_reached[0] = true;
-    for block in (0..function.blocks.len() as u32).map(BlockId) {
+    for block in ids {
         if pass.is_reached[block.index()] {
             pass.enter(function, block);
             let mut instructions = std::mem::take(&mut function.blocks[block.index()].instructions);
             instructions.retain_mut(|instruction| pass.instruction(function, block, instruction));
             function.blocks[block.index()].instructions = instructions;
             pass.exit(function, block);
+        } else {
+            function.blocks[block.index()] = Block::default();
         }
     }
-    // What comes round a loop was not yet known at its header. Inner loops go first.
-    let headers: Vec<BlockId> =
-        (0..function.blocks.len() as u32).rev().map(BlockId).filter(|block| pass.flow.is_loop_header(*block)).collect();
-    for header in headers {
-        pass.changed |= pass.is_reached[header.index()] && pass.same_params(function, header);
+    let changed = flow.headers().rev().fold(false, |changed, header| changed | pass.same_params(function, header));
+    if changed {
+        pass.replaced.apply(function);
     }
-    function
-        .blocks
-        .iter_mut()
-        .flat_map(|block| block.operands_mut())
-        .for_each(|operand| *operand = pass.resolve(*operand));
-    pass.changed
+    changed
 }
 
-struct Simplifier {
-    flow: Flow,
-    replaced: Vec<Option<Operand>>,
-    definitions: Vec<Option<(Prim, Operands)>>,
-    /// Whether a value is 0, in the blocks that one dominates.
-    facts: Vec<Option<(BlockId, bool)>>,
-    computed: HashMap<(Op, Operands), (BlockId, ValueId)>,
+struct Simplifier<'f> {
+    flow: &'f Flow,
+    replaced: Replacements,
+    values: Vec<Known>,
     is_reached: Vec<bool>,
-    changed: bool,
 }
 
-impl Simplifier {
-    fn resolve(&self, mut operand: Operand) -> Operand {
-        while let Some(next) = operand.value().and_then(|value| self.replaced[value.index()]) {
-            operand = next;
+/// What the walk has seen of a value.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    /// The operation that gave it, with one argument standing twice if it has no second; and the block of that.
+    definition: Option<(Op, [Operand; 2], BlockId)>,
+    /// The latest result that is filed under this value, and the one that was filed with this before it.
+    latest: Option<ValueId>,
+    previous: Option<ValueId>,
+    /// Whether it is other than 0, in the blocks that one dominates.
+    fact: Option<(BlockId, bool)>,
+}
+
+/// The argument that an operation is filed under: the newer, which has fewer uses.
+fn filed_under(args: [Operand; 2]) -> Option<ValueId> {
+    args[0].value().max(args[1].value())
+}
+
+impl Simplifier<'_> {
+    fn definition(&self, operand: Operand) -> Option<(Prim, &[Operand; 2])> {
+        match &self.values[operand.value()?.index()].definition {
+            Some((Op::Prim(prim), args, _)) => Some((*prim, args)),
+            _ => None,
         }
-        operand
     }
 
-    fn definition(&self, operand: Operand) -> Option<(Prim, &[Operand])> {
-        self.definitions[operand.value()?.index()].as_ref().map(|(prim, args)| (*prim, &args[..]))
+    /// The result of the same operation in a block that dominates this one.
+    fn earlier(&self, op: Op, args: [Operand; 2], block: BlockId) -> Option<ValueId> {
+        let latest = self.values[filed_under(args)?.index()].latest;
+        std::iter::successors(latest, |value| self.values[value.index()].previous).take(MOST_SEARCHED).find(|value| {
+            let definition = &self.values[value.index()].definition;
+            definition
+                .as_ref()
+                .is_some_and(|(other, with, home)| *other == op && *with == args && self.flow.dominates(*home, block))
+        })
     }
 
     fn enter(&mut self, function: &Function, block: BlockId) {
         self.same_params(function, block);
-        if let [from] = self.flow.predecessors.of(block.index())
+        if let [from] = self.flow.predecessors(block)
             && let Exit::Branch(condition, targets) = function.blocks[from.index()].exit
         {
             self.learn(condition, block, targets[0] == block);
@@ -79,17 +99,16 @@ impl Simplifier {
     fn same_params(&mut self, function: &Function, block: BlockId) -> bool {
         let mut found = false;
         for (position, &param) in function.blocks[block.index()].params.iter().enumerate() {
-            let exits = self
-                .flow
-                .predecessors
-                .of(block.index())
-                .iter()
-                .filter(|from| **from >= block || self.is_reached[from.index()]);
-            let given = exits.filter_map(|from| function.blocks[from.index()].exit.args().get(position));
-            let mut others = given.map(|arg| self.resolve(*arg)).filter(|arg| *arg != Operand::Value(param));
-            let only = others.next().filter(|first| others.all(|other| other == *first));
-            if only.is_some() && self.replaced[param.index()].is_none() {
-                self.replaced[param.index()] = only;
+            if self.replaced.has(param) {
+                continue;
+            }
+            let exits = self.flow.predecessors(block).iter().map(|from| &function.blocks[from.index()].exit);
+            let given = exits.filter_map(|exit| exit.args().get(position));
+            let mut others = given
+                .map(|arg| arg.value().map_or(*arg, |value| self.replaced.of(value)))
+                .filter(|arg| *arg != Operand::Value(param));
+            if let Some(only) = others.next().filter(|first| others.all(|other| other == *first)) {
+                self.replaced.set(param, only);
                 found = true;
             }
         }
@@ -98,7 +117,7 @@ impl Simplifier {
 
     /// Says whether the instruction is still needed.
     fn instruction(&mut self, function: &Function, block: BlockId, instruction: &mut Instruction) -> bool {
-        instruction.args.iter_mut().for_each(|arg| *arg = self.resolve(*arg));
+        self.replaced.resolve(&mut instruction.args);
         let args = &mut instruction.args;
         let same = match &mut instruction.op {
             Op::Prim(prim) => self.rewrite(function, prim, args),
@@ -116,35 +135,26 @@ impl Simplifier {
                     (args[1], *offset) = (base, *offset + added as u32);
                 }
                 // The count of a block is then easy to spot.
-                if self
-                    .computed
-                    .get(&(Op::Address, args[..1].into()))
-                    .is_some_and(|(_, address)| args[1] == Operand::Value(*address))
+                if let Some((Op::Address, [of, _], _)) =
+                    args[1].value().and_then(|at| self.values[at.index()].definition)
+                    && of == args[0]
                 {
-                    args[1] = args[0];
+                    args[1] = of;
                 }
                 return true;
             }
             _ => return true,
         };
-        if same.is_none() && !matches!(instruction.op, Op::Prim(_) | Op::Address) {
-            return true;
-        }
-        let (result, key) = (instruction.results[0], (instruction.op, instruction.args.clone()));
-        let earlier = || {
-            self.computed
-                .get(&key)
-                .filter(|(home, _)| self.flow.dominates(*home, block))
-                .map(|(_, value)| Operand::Value(*value))
-        };
-        if let Some(same) = same.or_else(earlier) {
-            self.replaced[result.index()] = Some(same);
+        let (op, result, args) = (instruction.op, instruction.results[0], &instruction.args[..]);
+        let (is_reused, args) = (args.len() <= 2, [args[0], args[args.len() - 1]]);
+        if let Some(same) = same.or_else(|| self.earlier(op, args, block).map(Operand::Value)) {
+            self.replaced.set(result, same);
             return false;
         }
-        if let Op::Prim(prim) = key.0 {
-            self.definitions[result.index()] = Some((prim, key.1.clone()));
+        if let Some(under) = filed_under(args).filter(|_| is_reused) {
+            let previous = self.values[under.index()].latest.replace(result);
+            self.values[result.index()] = Known { definition: Some((op, args, block)), previous, ..Known::default() };
         }
-        self.computed.insert(key, (block, result));
         true
     }
 
@@ -157,7 +167,7 @@ impl Simplifier {
         let (inner, inner_args) = self.definition(args[0]).unzip();
         let inner_num = inner_args.map(|args| function.kind(args[0]).num());
         let widened = |operand: Operand| match (self.definition(operand), operand) {
-            (Some((Prim::ConvertU(Num::I64), [narrow])), _) if function.kind(*narrow) == Kind::I32 => Some(*narrow),
+            (Some((Prim::ConvertU(Num::I64), [narrow, _])), _) if function.kind(*narrow) == Kind::I32 => Some(*narrow),
             (_, Operand::Const(Num::I64, bits)) => u32::try_from(bits).ok().map(Operand::u32),
             _ => None,
         };
@@ -191,34 +201,37 @@ impl Simplifier {
             }
             _ => return None,
         };
-        (*prim, *args) = (new_prim, new_args[..].into());
+        (*prim, *args) = (new_prim, Operands::from_slice(&new_args));
         prim.fold(function.kind(args[0]).num(), args)
     }
 
     /// Whether a condition holds in that block, if that is known.
     fn truth(&self, condition: Operand, block: BlockId) -> Option<bool> {
         let fact = |value: ValueId| {
-            self.facts[value.index()].filter(|(from, _)| self.flow.dominates(*from, block)).map(|(_, holds)| holds)
+            self.values[value.index()]
+                .fact
+                .filter(|(from, _)| self.flow.dominates(*from, block))
+                .map(|(_, holds)| holds)
         };
         let Operand::Value(value) = condition else { return Some(condition.constant() != Some(0)) };
         fact(value).or_else(|| {
             let (prim, args) = self.definition(condition)?;
             let (opposite, swaps) =
                 prim.opposite().filter(|(_, swaps)| !swaps || matches!(prim, Prim::LtU | Prim::LeU))?;
-            let key = (Op::Prim(opposite), [args[usize::from(swaps)], args[usize::from(!swaps)]][..].into());
-            fact(self.computed.get(&key)?.1).map(|holds| !holds)
+            let args = [args[usize::from(swaps)], args[usize::from(!swaps)]];
+            fact(self.earlier(Op::Prim(opposite), args, block)?).map(|holds| !holds)
         })
     }
 
     fn learn(&mut self, condition: Operand, block: BlockId, holds: bool) {
         if let Some(value) = condition.value().filter(|_| self.truth(condition, block).is_none()) {
-            self.facts[value.index()] = Some((block, holds));
+            self.values[value.index()].fact = Some((block, holds));
         }
     }
 
     fn exit(&mut self, function: &mut Function, block: BlockId) {
         let mut exit = std::mem::take(&mut function.blocks[block.index()].exit);
-        exit.args_mut().iter_mut().for_each(|arg| *arg = self.resolve(*arg));
+        self.replaced.resolve(exit.args_mut());
         if let Exit::Branch(condition, targets) = &mut exit {
             // `x == 0` and `x != 0` need no comparison.
             while let Some((prim @ (Prim::Eq | Prim::Ne), &[inner, Operand::NULL])) = self.definition(*condition) {
@@ -230,7 +243,7 @@ impl Simplifier {
             *condition = self.truth(*condition, block).map_or(*condition, |holds| Operand::u32(holds.into()));
         }
         if let Some(target) = exit.args().first().and_then(|arg| exit.target_for(arg.constant()?)) {
-            (exit, self.changed) = (Exit::Jump(target, Vec::new()), true);
+            exit = Exit::Jump(target, Vec::new());
         }
         exit.targets().iter().for_each(|target| self.is_reached[target.index()] = true);
         function.blocks[block.index()].exit = exit;

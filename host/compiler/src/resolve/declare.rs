@@ -37,6 +37,10 @@ pub(super) fn declare(program: &mut Program, doctests: Vec<Arc<ast::Function>>, 
     declarer.program.find_holdings();
     traits.clone().for_each(|id| declarer.trait_methods(id));
     declarer.each_item(Declarer::value_item);
+    for module in declarer.program.modules.own_ids().map(ModuleId) {
+        declarer.module = module;
+        declarer.deferred_functions();
+    }
     declarer.module = declarer.program.entry;
     for doctest in doctests {
         declarer.test(&doctest);
@@ -50,6 +54,11 @@ pub(super) fn declare(program: &mut Program, doctests: Vec<Arc<ast::Function>>, 
     {
         declarer.problems.extend(declarer.program.interface(id).err().into_iter().flatten());
     }
+}
+
+pub(super) fn duplicate(name: &Name) -> Option<Problem> {
+    let problem = || Problem::new(Code::Duplicate, name.span, format!("`{}` is declared twice", name.text));
+    (name.text != "_").then(|| problem().help("rename or remove one"))
 }
 
 impl Declarer<'_> {
@@ -74,10 +83,14 @@ impl Declarer<'_> {
         let mut required = Vec::new();
         let (program, module, problems) = (&*self.program, self.module, &mut *self.problems);
         let result = read(&mut Reader { program, module, generics, self_ty, problems, required: &mut required });
+        self.require(required, generics);
+        result
+    }
+
+    pub fn require(&mut self, required: Vec<Required>, generics: &[Generic]) {
         if !required.is_empty() && !self.in_library() {
             self.required.push((required, generics.to_vec()));
         }
-        result
     }
 
     pub fn check_head(&mut self, head: &ast::Head, name: &Name, spelling: Spelling, takes_json: bool) {
@@ -88,13 +101,10 @@ impl Declarer<'_> {
     }
 
     pub fn duplicate(&mut self, name: &Name) {
-        if name.text != "_" {
-            let problem = Problem::new(Code::Duplicate, name.span, format!("`{}` is declared twice", name.text));
-            self.problems.push(problem.help("rename or remove one"));
-        }
+        self.problems.extend(duplicate(name));
     }
 
-    fn name(&mut self, name: &Name, item: Item) {
+    pub fn name(&mut self, name: &Name, item: Item) {
         let module = self.program.modules.get_mut(self.module.0);
         let is_global = module.is_library && (module.name == "prelude" || !matches!(item, Item::Function(_)));
         if module.scope.items.contains_key(&name.text)

@@ -34,6 +34,7 @@ impl Declarer<'_> {
                 self.file_method(key, &method.name, Method { through: Some(id), function });
             }
         }
+        self.deferred_methods(ast, id, key);
         if let Some(of_trait) = of_trait.filter(|_| is_valid) {
             self.trait_impl(ast, id, of_trait, key);
         }
@@ -80,6 +81,7 @@ impl Declarer<'_> {
     }
 
     fn trait_impl(&mut self, ast: &ast::Impl, id: ImplId, of_trait: TraitId, key: TypeKey) {
+        let defers = self.defers();
         let (program, def, declared) = (&*self.program, self.program.impl_def(id), self.program.trait_def(of_trait));
         let (name, shown) = (&declared.ast.name.text, || program.show(&def.target, &def.generics));
         if program.impls_of(of_trait, key).any(|other| self.overlap(id, other)) {
@@ -91,7 +93,7 @@ impl Declarer<'_> {
                 Problem::new(Code::BadImpl, method.name.span, format!("`{name}` has no method `{}`", method.name.text));
             self.problems.push(problem.help(format!("move it to an `impl {}`", shown())));
         }
-        for wanted in declared.methods.iter().map(|method| program.function(*method)) {
+        for wanted in declared.methods.iter().filter(|_| !defers).map(|method| program.function(*method)) {
             let written = || {
                 let ast::Function { signature, .. } = *wanted.ast;
                 &program.file(signature.file).source.text[signature.start as usize..signature.end as usize]

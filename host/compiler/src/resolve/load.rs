@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::program::{Module, ModuleId, Program, Scope};
 use crate::diagnostic::{Code, Problem};
 use crate::source::{File, FileId, MAX_SOURCE_BYTES, Source, Sources, Span};
-use crate::syntax::{self, Bodies, MAX_NESTING, ast, doctest};
+use crate::syntax::{self, MAX_NESTING, ast, doctest};
 
 pub(super) fn program(
     program: &mut Program,
@@ -18,15 +18,23 @@ pub(super) fn program(
     Loader { program, sources, problems, loaded: HashMap::default(), open: Vec::new(), bytes: 0 }.load(entry)
 }
 
-pub(super) fn file(program: &mut Program, source: Source, is_library: bool, problems: &mut Vec<Problem>) -> ModuleId {
+/// Parses the first `length` bytes.
+pub(super) fn library_file(program: &mut Program, source: Source, length: usize, problems: &mut Vec<Problem>) {
+    let name = source.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".hk").into();
+    let file = add_file(program, source);
+    let text = &program.file(file).source.text;
+    let ast = Arc::new(syntax::parse_part(file, text, 0..length.min(text.len()), problems));
+    program.add_module(Module { name, file, ast, is_library: true, scope: Scope::default() });
+}
+
+fn file(program: &mut Program, source: Source, problems: &mut Vec<Problem>) -> ModuleId {
     let name = source.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".hk").into();
     let file = add_file(program, source);
     // Each file has its own list, since the parser stops when its list is long.
     let mut found = Vec::new();
-    let bodies = if is_library { Bodies::Skipped } else { Bodies::Parsed };
-    let ast = Arc::new(syntax::parse(file, &program.file(file).source.text, bodies, &mut found));
+    let ast = Arc::new(syntax::parse(file, &program.file(file).source.text, &mut found));
     problems.append(&mut found);
-    program.add_module(Module { name, file, ast, is_library, scope: Scope::default() })
+    program.add_module(Module { name, file, ast, is_library: false, scope: Scope::default() })
 }
 
 /// The doctests of the entry file.
@@ -58,10 +66,7 @@ fn redeclare(program: &mut Program, module: ModuleId, problems: &mut Vec<Problem
     let mut items = program.module(module).ast.items.clone();
     for text in program.declarations.clone() {
         let file = add_file(program, Source::new("<prompt>", text));
-        super::edits::merge(
-            &mut items,
-            syntax::parse(file, &program.file(file).source.text, Bodies::Parsed, problems).items,
-        );
+        super::edits::merge(&mut items, syntax::parse(file, &program.file(file).source.text, problems).items);
     }
     program.modules.get_mut(module.0).ast = Arc::new(ast::Module { items, ..ast::Module::default() });
 }
@@ -84,7 +89,7 @@ impl Loader<'_> {
             source.text.clear();
         }
         let path = source.path.clone();
-        let id = file(self.program, source, false, self.problems);
+        let id = file(self.program, source, self.problems);
         if self.loaded.is_empty() && !self.program.declarations.is_empty() {
             redeclare(self.program, id, self.problems);
         }

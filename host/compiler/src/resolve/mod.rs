@@ -6,6 +6,7 @@ pub(crate) mod bounds;
 mod declare;
 mod edits;
 mod impls;
+pub(crate) mod library;
 mod load;
 pub(crate) mod names;
 pub(crate) mod program;
@@ -16,15 +17,12 @@ mod signature;
 pub(crate) mod types;
 pub(crate) mod written;
 
-use std::sync::{Arc, OnceLock};
-
 use crate::Purpose;
-use crate::diagnostic::{Diagnostics, Problem};
+use crate::diagnostic::Problem;
 use crate::source::{FileId, Source, Sources};
+use library::library;
 pub(crate) use load::relative_path;
 use program::{Layered, ModuleId, Program};
-
-const LIBRARY: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/stdlib.rs"));
 
 pub(crate) fn resolve(entry: Source, sources: &dyn Sources, purpose: Purpose, problems: &mut Vec<Problem>) -> Program {
     resolve_with(entry, &[], sources, purpose, problems)
@@ -59,7 +57,7 @@ pub(crate) fn declarations(entry: Source, sources: &dyn Sources, problems: &mut 
 
 fn loaded(entry: Source, declarations: &[String], sources: &dyn Sources, problems: &mut Vec<Problem>) -> Program {
     fn over<T>(layer: &'static Layered<T>) -> Layered<T> {
-        Layered { library: &layer.own, own: Vec::new(), moved: Vec::new() }
+        Layered { first: layer.first, library: &layer.own, own: Vec::new(), moved: Vec::new() }
     }
     let library = library();
     let mut program = Program {
@@ -76,22 +74,4 @@ fn loaded(entry: Source, declarations: &[String], sources: &dyn Sources, problem
     };
     program.entry = load::program(&mut program, entry, sources, problems);
     program
-}
-
-/// The standard library, with its signatures resolved. Its bodies are checked when they are first needed.
-pub(crate) fn library() -> &'static Program {
-    static PROGRAM: OnceLock<Program> = OnceLock::new();
-    PROGRAM.get_or_init(|| {
-        let (mut program, mut problems) = (Program::default(), Vec::new());
-        for (path, text) in LIBRARY {
-            load::file(&mut program, Source::new(format!("<library>/{path}"), *text), true, &mut problems);
-        }
-        declare::declare(&mut program, Vec::<Arc<_>>::new(), &mut problems);
-        assert!(
-            problems.is_empty(),
-            "the standard library has errors:\n{}",
-            Diagnostics::locate(problems, &program.files)
-        );
-        program
-    })
 }

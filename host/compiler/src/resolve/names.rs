@@ -113,6 +113,7 @@ impl Program {
 
     pub fn is_public(&self, item: Item) -> bool {
         match item {
+            Item::Function(id) if let Some(deferred) = self.deferred(id) => deferred.is_public,
             Item::Function(id) => {
                 let function = self.function(id);
                 match function.role {
@@ -129,7 +130,9 @@ impl Program {
 
     fn home(&self, item: Item) -> ModuleId {
         match item {
-            Item::Function(id) => self.function(id).module,
+            Item::Function(id) => {
+                self.deferred(id).map_or_else(|| self.function(id).module, |deferred| deferred.module)
+            }
             Item::Data(id) => self.data(id).module,
             Item::Trait(id) => self.trait_def(id).module,
         }

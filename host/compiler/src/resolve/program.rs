@@ -34,7 +34,7 @@ macro_rules! tables {
 tables! {
     ModuleId: modules, module, add_module, Module;
     DataId: datas, data, add_data, Data;
-    FunctionId: functions, function, add_function, Function;
+    FunctionId: functions, eager_function, add_function, Function;
     TraitId: traits, trait_def, add_trait, Trait;
     ImplId: impls, impl_def, add_impl, Impl;
 }
@@ -47,6 +47,7 @@ pub(crate) struct Program {
     pub modules: Layered<Module>,
     pub datas: Layered<Data>,
     pub functions: Layered<Function>,
+    pub(super) deferred: Vec<super::library::Deferred>,
     pub traits: Layered<Trait>,
     pub impls: Layered<Impl>,
     /// The library's types, traits, modules and prelude.
@@ -70,6 +71,8 @@ pub(crate) struct Program {
 }
 
 pub(crate) struct Layered<T: 'static> {
+    /// The position of the library's first. Those before it are kept elsewhere.
+    pub(super) first: u32,
     pub(super) library: &'static [T],
     pub(super) own: Vec<T>,
     /// Each of the library's that is replaced, and the position of what stands in for it.
@@ -78,18 +81,18 @@ pub(crate) struct Layered<T: 'static> {
 
 impl<T> Default for Layered<T> {
     fn default() -> Self {
-        Layered { library: &[], own: Vec::new(), moved: Vec::new() }
+        Layered { first: 0, library: &[], own: Vec::new(), moved: Vec::new() }
     }
 }
 
 impl<T> Layered<T> {
     pub fn len(&self) -> u32 {
-        (self.library.len() + self.own.len()) as u32
+        self.first + (self.library.len() + self.own.len()) as u32
     }
 
     /// The positions of this layer's definitions.
     pub fn own_ids(&self) -> std::ops::Range<u32> {
-        self.library.len() as u32..self.len()
+        self.first + self.library.len() as u32..self.len()
     }
 
     /// Where a definition really is.
@@ -108,11 +111,12 @@ impl<T> Layered<T> {
 
     fn get(&self, index: u32) -> &T {
         let index = self.position(index);
-        self.library.get(index as usize).unwrap_or_else(|| &self.own[index as usize - self.library.len()])
+        let index = (index - self.first) as usize;
+        self.library.get(index).unwrap_or_else(|| &self.own[index - self.library.len()])
     }
 
     pub(super) fn get_mut(&mut self, index: u32) -> &mut T {
-        &mut self.own[index as usize - self.library.len()]
+        &mut self.own[(index - self.first) as usize - self.library.len()]
     }
 }
 
@@ -383,6 +387,10 @@ impl Function {
 impl Program {
     pub fn library(&self) -> &Program {
         self.base.unwrap_or(self)
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        self.deferred(id).map_or_else(|| self.eager_function(id), |deferred| self.deferred_function(deferred))
     }
 
     pub fn global(&self) -> &Scope {

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashSet;
 
 use super::attributes::{Spelling, misspelled};
-use super::declare::Declarer;
+use super::declare::{Declarer, duplicate};
 use super::program::{Function, FunctionId, Generic, ModuleId, Param, Program, Role};
 use super::types::{EffectSet, Ty};
+use super::written::Reader;
 use crate::diagnostic::{Code, Problem};
 use crate::syntax::ast::{self, Name};
 use crate::syntax::required::REQUIRE;
@@ -36,9 +37,9 @@ impl Program {
     }
 }
 
-impl Declarer<'_> {
+impl Reader<'_> {
     /// The outer type parameters, followed by the written ones.
-    pub fn generics(&mut self, outer: &[Generic], written: &[ast::Generic]) -> Vec<Generic> {
+    fn with_generics(&mut self, outer: &[Generic], written: &[ast::Generic]) -> Vec<Generic> {
         let mut generics = outer.to_vec();
         if let Some(extra) = written.get(MAX_GENERICS) {
             let message = format!("a declaration has at most {MAX_GENERICS} type parameters");
@@ -47,29 +48,21 @@ impl Declarer<'_> {
         for generic in written.iter().take(MAX_GENERICS) {
             self.problems.extend(misspelled(&generic.name, Spelling::Type));
             if generics.iter().any(|earlier| earlier.name == generic.name.text) {
-                self.duplicate(&generic.name);
+                self.problems.extend(duplicate(&generic.name));
             }
-            let bounds = self.read(&[], None, |reader| generic.bounds.iter().filter_map(|b| reader.bound(b)).collect());
+            let bounds = generic.bounds.iter().filter_map(|bound| self.bound(bound)).collect();
             generics.push(Generic { name: generic.name.text.clone(), bounds });
         }
         generics
     }
 
-    /// A constant, a field's default or a test.
-    pub fn value(&mut self, ast: &Arc<ast::Function>, role: Role, generics: Vec<Generic>, result: Ty) -> FunctionId {
-        self.program.add_value(ast, self.module, role, generics, result)
-    }
-
-    pub fn function(&mut self, ast: &Arc<ast::Function>, role: Role, owner: Owner) -> FunctionId {
-        self.check_head(&ast.head, &ast.name, Spelling::Function, false);
-        if ast.name.text == REQUIRE && matches!(role, Role::Free | Role::Helper(_)) {
-            self.problems
-                .push(Problem::new(Code::Naming, ast.name.span, "`require!` is reserved").help("choose another name"));
-        }
-        let generics = self.generics(&owner.generics, &ast.generics);
+    pub(super) fn function(&mut self, ast: &Arc<ast::Function>, role: Role, owner: Owner) -> Function {
+        let generics = self.with_generics(&owner.generics, &ast.generics);
         let is_module_method = matches!(role, Role::ModuleMethod(..));
         let self_ty = owner.self_ty.as_ref().filter(|_| !is_module_method);
-        let (mut params, result, effects) = self.read(&generics, self_ty, |reader| {
+        let (mut params, result, effects) = {
+            let reader =
+                &mut Reader { generics: &generics, self_ty, problems: self.problems, required: self.required, ..*self };
             let mut param = |(position, param): (usize, &ast::Param)| {
                 let ty = match (&param.ty, self_ty) {
                     (Some(ty), _) => reader.parameter(ty),
@@ -84,7 +77,7 @@ impl Declarer<'_> {
             };
             let params: Vec<Param> = ast.params.iter().enumerate().map(&mut param).collect();
             (params, ast.result.as_ref().map_or_else(Ty::unit, |ty| reader.ty(ty)), reader.effects(&ast.effects))
-        });
+        };
         if let Some(handle) = owner.self_ty.clone().filter(|_| is_module_method) {
             params.insert(
                 0,
@@ -100,7 +93,31 @@ impl Declarer<'_> {
             });
         }
         let (module, self_ty, body) = (self.module, self_ty.cloned(), OnceLock::new());
-        let function = Function { ast: ast.clone(), module, role, generics, self_ty, params, result, effects, body };
+        Function { ast: ast.clone(), module, role, generics, self_ty, params, result, effects, body }
+    }
+}
+
+impl Declarer<'_> {
+    pub fn generics(&mut self, outer: &[Generic], written: &[ast::Generic]) -> Vec<Generic> {
+        self.read(&[], None, |reader| reader.with_generics(outer, written))
+    }
+
+    /// A constant, a field's default or a test.
+    pub fn value(&mut self, ast: &Arc<ast::Function>, role: Role, generics: Vec<Generic>, result: Ty) -> FunctionId {
+        self.program.add_value(ast, self.module, role, generics, result)
+    }
+
+    pub fn function(&mut self, ast: &Arc<ast::Function>, role: Role, owner: Owner) -> FunctionId {
+        self.check_head(&ast.head, &ast.name, Spelling::Function, false);
+        if ast.name.text == REQUIRE && matches!(role, Role::Free | Role::Helper(_)) {
+            self.problems
+                .push(Problem::new(Code::Naming, ast.name.span, "`require!` is reserved").help("choose another name"));
+        }
+        let mut required = Vec::new();
+        let (program, module, problems) = (&*self.program, self.module, &mut *self.problems);
+        let function = Reader { program, module, generics: &[], self_ty: None, problems, required: &mut required }
+            .function(ast, role, owner);
+        self.require(required, &function.generics);
         if !self.in_library() && !ast.bad_signature {
             self.check_signature(&function);
         }

@@ -281,8 +281,6 @@ pub(crate) enum ExprKind {
     },
     /// A doctest's `expr => value`.
     Expect(Box<Expr>, Box<Expr>),
-    /// A body of the library's that has not been parsed.
-    Skipped,
     Error,
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::ast::Name;
 use super::lexer::{Lexed, MOST_PROBLEMS, lex};
 use super::token::{Kind, Token};
-use super::{Bodies, MAX_HEIGHT, MAX_NESTING};
+use super::{MAX_HEIGHT, MAX_NESTING};
 use crate::diagnostic::{Code, Problem};
 use crate::source::{FileId, Span};
 
@@ -38,17 +38,11 @@ pub(super) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(
-        file: FileId,
-        text: &'a str,
-        range: Range<usize>,
-        bodies: Bodies,
-        problems: &'a mut Vec<Problem>,
-    ) -> Parser<'a> {
+    pub fn new(file: FileId, text: &'a str, range: Range<usize>, problems: &'a mut Vec<Problem>) -> Parser<'a> {
         Parser {
             file,
             text,
-            lexed: lex(file, text, range, bodies, problems),
+            lexed: lex(file, text, range, problems),
             at: 0,
             problems,
             in_brackets: false,

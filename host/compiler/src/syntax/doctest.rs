@@ -56,7 +56,7 @@ pub(crate) fn extract(text: &str, comments: &[Span]) -> Extracted {
 
 /// Parses one of [`Extracted::blocks`]; `file` is the one made from [`Extracted::text`].
 pub(crate) fn parse(file: FileId, text: &str, block: Range<usize>, problems: &mut Vec<Problem>) -> Arc<Function> {
-    let mut parser = Parser::new(file, text, block, super::Bodies::Parsed, problems);
+    let mut parser = Parser::new(file, text, block, problems);
     parser.in_doctest = true;
     let span = parser.span();
     let body = Some(parser.block());

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::Bodies;
 use super::token::{Kind, Token};
 use crate::diagnostic::{Code, Problem};
 use crate::source::{FileId, Span};
@@ -22,15 +21,13 @@ pub(super) struct Lexed {
     pub is_unfinished: bool,
 }
 
-pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, bodies: Bodies, problems: &mut Vec<Problem>) -> Lexed {
+pub(super) fn lex(file: FileId, text: &str, range: Range<usize>, problems: &mut Vec<Problem>) -> Lexed {
     let mut lexer = Lexer {
         file,
         text: &text[..range.end],
         at: range.start,
         starts_line: true,
         holes: Vec::new(),
-        bodies,
-        open_def: None,
         out: Lexed {
             tokens: Vec::with_capacity(range.len() / 6),
             comments: Vec::new(),
@@ -62,9 +59,6 @@ struct Lexer<'a> {
     starts_line: bool,
     /// The `#{` that are open.
     holes: Vec<Hole>,
-    bodies: Bodies,
-    /// Where the `def` on this line is, if its body is to be skipped.
-    open_def: Option<usize>,
     out: Lexed,
     problems: &'a mut Vec<Problem>,
 }
@@ -82,7 +76,6 @@ impl Lexer<'_> {
             (b'\n', _) => {
                 self.starts_line = true;
                 self.at += 1;
-                self.open_def.take().and_then(|def| self.skip_body(def));
             }
             (b'#', _) => {
                 self.skip_line();
@@ -118,27 +111,7 @@ impl Lexer<'_> {
             self.at += 1;
         }
         let kind = Kind::of_word(&self.text[start..self.at]);
-        if kind == Kind::Def && self.bodies == Bodies::Skipped {
-            self.open_def = Some(start);
-        }
         self.push(kind, start);
-    }
-
-    /// Makes one token of the lines that are indented under a `def` whose signature has just ended.
-    fn skip_body(&mut self, def: usize) -> Option<()> {
-        let indentation = |line: &str| line.len() - line.trim_start_matches(' ').len();
-        let signature = &self.text[self.text[..def].rfind('\n').map_or(0, |at| at + 1)..self.at];
-        let is_inside = |line: &&str| indentation(line) > indentation(signature) || *line == "\n";
-        let length: usize = self.text[self.at..].split_inclusive('\n').take_while(is_inside).map(str::len).sum();
-        let start = self.at;
-        (!self.text[start..start + length].trim().is_empty()
-            && !signature.ends_with(",\n")
-            && !signature.ends_with("(\n"))
-        .then(|| {
-            self.at += length;
-            self.push(Kind::SkippedBody, start);
-            self.starts_line = true;
-        })
     }
 
     fn foreign_name(&mut self, start: usize) {

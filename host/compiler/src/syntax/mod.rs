@@ -15,29 +15,22 @@ mod token;
 mod types;
 
 use crate::diagnostic::Problem;
-use crate::source::{FileId, Span};
+use crate::source::FileId;
 
 /// How deep brackets, blocks and types may nest.
 pub(crate) const MAX_NESTING: u32 = 256;
 /// How tall an expression may be, where each link of `a + b + c` or `a.f().g()` is a level. Later stages recurse on it.
 pub(crate) const MAX_HEIGHT: u32 = 4096;
 
-/// What to do with the bodies of functions.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Bodies {
-    Parsed,
-    /// Left for [`parse_body`]. A plugin needs few of the library's, and their indentation shows where each ends.
-    Skipped,
+pub(crate) fn parse(file: FileId, text: &str, problems: &mut Vec<Problem>) -> ast::Module {
+    parse_part(file, text, 0..text.len(), problems)
 }
 
-pub(crate) fn parse_body(text: &str, body: Span, problems: &mut Vec<Problem>) -> ast::Expr {
-    let mut parser =
-        cursor::Parser::new(body.file, text, body.start as usize..body.end as usize, Bodies::Parsed, problems);
-    let block = parser.block();
-    parser.expect(token::Kind::EndOfFile);
-    block
-}
-
-pub(crate) fn parse(file: FileId, text: &str, bodies: Bodies, problems: &mut Vec<Problem>) -> ast::Module {
-    cursor::Parser::new(file, text, 0..text.len(), bodies, problems).module()
+pub(crate) fn parse_part(
+    file: FileId,
+    text: &str,
+    range: std::ops::Range<usize>,
+    problems: &mut Vec<Problem>,
+) -> ast::Module {
+    cursor::Parser::new(file, text, range, problems).module()
 }

@@ -1,6 +1,5 @@
 //! `require!("path")`. What it names has to be read before any body is checked.
 
-use super::Bodies;
 use super::ast::ExprKind;
 use super::cursor::Parser;
 use super::token::Kind;
@@ -15,7 +14,7 @@ pub(crate) fn paths(file: FileId, text: &str) -> Vec<(String, Span)> {
     if !text.contains(REQUIRE) {
         return found;
     }
-    let mut parser = Parser::new(file, text, 0..text.len(), Bodies::Parsed, &mut problems);
+    let mut parser = Parser::new(file, text, 0..text.len(), &mut problems);
     let mut previous = Kind::EndOfFile;
     while parser.kind() != Kind::EndOfFile {
         let start = parser.span();

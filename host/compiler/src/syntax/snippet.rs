@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::Bodies;
 use super::ast::{Expr, ExprKind, Item};
 use super::cursor::Parser;
 use super::token::Kind;
@@ -11,7 +10,7 @@ use crate::source::FileId;
 
 /// The statements of that part of a file.
 pub(crate) fn statements(file: FileId, text: &str, part: Range<usize>, problems: &mut Vec<Problem>) -> Vec<Expr> {
-    let mut parser = Parser::new(file, text, part, Bodies::Parsed, problems);
+    let mut parser = Parser::new(file, text, part, problems);
     let block = parser.block();
     if parser.kind() != Kind::EndOfFile {
         parser.with_brackets(true, |parser| parser.expected("an expression"));
@@ -22,7 +21,7 @@ pub(crate) fn statements(file: FileId, text: &str, part: Range<usize>, problems:
 /// Whether a line at the prompt needs more text, and if it is declarations, what they are.
 pub(crate) fn survey(text: &str) -> (bool, Option<Vec<Item>>) {
     let problems = &mut Vec::new();
-    let mut parser = Parser::new(FileId(0), text, 0..text.len(), Bodies::Parsed, problems);
+    let mut parser = Parser::new(FileId(0), text, 0..text.len(), problems);
     if parser.at_declaration() || parser.kind() == Kind::Const {
         let module = parser.module();
         return (module.is_unfinished, Some(module.items));

@@ -26,9 +26,6 @@ impl Parser<'_> {
     /// Statements up to, but without, the word that ends them.
     pub(super) fn block(&mut self) -> Expr {
         let start = self.span();
-        if self.eat(Kind::SkippedBody) {
-            return self.finish(start, ExprKind::Skipped);
-        }
         let mut statements = Vec::new();
         self.lines(|parser| statements.push(parser.statement()));
         self.finish(start, ExprKind::Block(statements))

@@ -40,7 +40,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    other { Name Integer Float Byte RawString StringStart StringText HoleStart HoleEnd StringEnd SkippedBody EndOfFile }
+    other { Name Integer Float Byte RawString StringStart StringText HoleStart HoleEnd StringEnd EndOfFile }
     words {
         And "and" Await "await" Break "break" Catch "catch" Const "const" Continue "continue" Def "def" Do "do"
         Else "else" Elsif "elsif" End "end" False "false" For "for" If "if" Impl "impl" In "in" Match "match" Not "not"

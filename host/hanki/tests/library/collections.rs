@@ -48,6 +48,39 @@ fn lists_through_any_changes() {
     });
 }
 
+#[test]
+fn long_lists_as_queues() {
+    let subject = subject();
+    check((0..900_u32, vec((0..7, 0..120_u32), 0..50)), |(start, steps)| {
+        let (mut xs, mut copies) = (Vec::from_iter(0..start), Vec::new());
+        for &(kind, n) in &steps {
+            let few = xs.len().min(n as usize % 40);
+            match kind {
+                0 if few < xs.len() => _ = xs.remove(few),
+                1 => xs = xs[few..].to_vec(),
+                2 => xs.truncate(xs.len() - few),
+                3 => xs = xs[few / 2..xs.len() - few / 2].to_vec(),
+                4 => copies.push(xs.clone()),
+                5 => xs.insert(few, n),
+                _ => xs.extend(0..n),
+            }
+        }
+        copies.push(xs);
+        let texts: Vec<Vec<String>> = copies.iter().map(|xs| xs.iter().map(u32::to_string).collect()).collect();
+        assert_eq!(subject.call("queue_steps", json!([start, steps])), json!([texts, copies]));
+    });
+}
+
+#[test]
+fn long_parts_of_a_text() {
+    let (subject, text) = (subject(), String::from_iter((0..700).map(|n| n.to_string())));
+    check(vec((0..1500_usize, 200..450_usize), 0..60), |ranges| {
+        let parts = ranges.iter().map(|&(from, length)| format!("{}?", &text[from..from + length]));
+        let expected = Vec::from_iter(parts.chain([format!("{text}.!")]));
+        assert_eq!(subject.call("long_parts", json!([text, ranges])), json!(expected));
+    });
+}
+
 fn sorted_by_key<T: Clone, K: Ord>(xs: &[T], key: impl FnMut(&T) -> K) -> Vec<T> {
     let mut xs = xs.to_vec();
     xs.sort_by_key(key);
