@@ -1,1 +1,4 @@
 //! Durable actors, and hosting of many tenants' plugins.
+
+pub mod peers;
+pub mod storage;
