@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use rustix::process::{Resource as Rlimit, getrlimit};
 use slab::Slab;
 
+use crate::group::Pace;
 use crate::{Fault, Limits, engine, text};
 
 /// How many files a plugin may hold open.
@@ -51,6 +52,8 @@ pub(crate) struct Budget {
     parent: Option<(Arc<Budget>, usize)>,
     children: Mutex<Slab<Weak<Budget>>>,
     pub idle: OnceLock<Weak<dyn Idle>>,
+    /// Set in a group's budget.
+    pub pace: OnceLock<Box<Pace>>,
 }
 
 /// The limit that a request ran into.
@@ -89,7 +92,7 @@ impl Budget {
 
     pub fn child(self: &Arc<Budget>, limits: &Limits) -> Arc<Budget> {
         let is_limited = limits.memory != u64::MAX;
-        let limits = [
+        let mut limits = [
             (Resource::Memory, limits.memory),
             (Resource::Reserve, limits.memory.saturating_mul(Limits::RESERVE)),
             (Resource::Modules, limits.instances),
@@ -98,7 +101,18 @@ impl Budget {
             (Resource::Files, if is_limited { OPEN_FILES } else { u64::MAX }),
             (Resource::Compilations, COMPILATIONS),
         ];
+        // Where the group's limit is no higher, that is the one to run into: the group can make room.
+        for (resource, limit) in &mut limits {
+            if self.pace.get().is_some() && *limit >= self.limits[*resource as usize] {
+                *limit = u64::MAX;
+            }
+        }
         self.adopt(&limits, false)
+    }
+
+    /// That of the group that it is in.
+    pub fn pace(&self) -> Option<&Pace> {
+        self.ancestry().find_map(|budget| budget.pace.get().map(|pace| &**pace))
     }
 
     pub fn hold(self: &Arc<Budget>, resource: Resource, amount: u64) -> Result<Hold, Exhausted> {
@@ -138,8 +152,12 @@ impl Budget {
 
     /// Gives back that much, or all that this budget has taken if that is less.
     pub fn give(&self, resource: Resource, amount: u64) {
-        let mut amount = amount;
+        let (whole, mut amount) = (amount, amount);
         for budget in self.ancestry() {
+            // A group counts files that its plugins of today did not write.
+            if resource == Resource::Disk && budget.pace.get().is_some() {
+                amount = whole;
+            }
             let before =
                 budget.used[resource as usize].fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(amount)));
             amount = amount.min(before.unwrap_or(0));
@@ -161,8 +179,8 @@ impl Budget {
     fn new(limits: &[(Resource, u64)], is_shared: bool, parent: Option<(Arc<Budget>, usize)>) -> Budget {
         let mut all = [u64::MAX; RESOURCES];
         limits.iter().for_each(|&(resource, limit)| all[resource as usize] = limit);
-        let (used, peak_memory, children, idle) = Default::default();
-        Budget { limits: all, used, peak_memory, is_shared, parent, children, idle }
+        let (used, peak_memory, children, idle, pace) = Default::default();
+        Budget { limits: all, used, peak_memory, is_shared, parent, children, idle, pace }
     }
 
     fn adopt(self: &Arc<Budget>, limits: &[(Resource, u64)], is_shared: bool) -> Arc<Budget> {

@@ -11,7 +11,7 @@ use crate::interface::Contract;
 use crate::module::{Change, Provider};
 use crate::owner::{Loading, OnLoad, Terms};
 use crate::sys::Console;
-use crate::{Compiled, Extern, Grants, Hackable, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
+use crate::{Compiled, Extern, Grants, Group, Hackable, Host, Limits, Module, ModuleLoadError, Origin, Plugin};
 
 /// Sets up a plugin, one line for each grant. Clone it to load several alike; each gets limits of its own.
 ///
@@ -77,6 +77,7 @@ pub(crate) struct Settings {
     /// What an untyped module is loaded for.
     untyped: Wanted,
     on_load: Option<OnLoad>,
+    group: Option<Group>,
     /// A snapshot to start from.
     stored: Option<Arc<Vec<u8>>>,
 }
@@ -104,6 +105,7 @@ impl<P: Plugin> Builder<P> {
             untyped,
             hackable: None,
             on_load: None,
+            group: None,
             stored: None,
         };
         Builder { settings, plugin: PhantomData }
@@ -117,6 +119,11 @@ impl<P: Plugin> Builder<P> {
     /// Lets it read and write there. The path need not exist yet if its parent does.
     pub fn allow_write(self, path: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.grants.write.push(path.into()))
+    }
+
+    /// Lets it read and write in that directory, and starts its relative paths there.
+    pub fn home(self, directory: impl Into<PathBuf>) -> Self {
+        self.with(|settings| settings.grants = std::mem::take(&mut settings.grants).home(directory))
     }
 
     /// Lets it reach `HOST` or `HOST:PORT` by HTTP, HTTPS and TCP. `*.example.com` covers subdomains.
@@ -153,6 +160,11 @@ impl<P: Plugin> Builder<P> {
     /// Replaces all its limits.
     pub fn limits(self, limits: Limits) -> Self {
         self.with(|settings| settings.limits = limits)
+    }
+
+    /// Counts it against the limits of a group too.
+    pub fn group(self, group: &Group) -> Self {
+        self.with(|settings| settings.group = Some(group.clone()))
     }
 
     /// The time for each call, or `None` for no limit.
@@ -332,8 +344,9 @@ impl Settings {
         let roots = Files::everything().narrowed(&self.load_roots, &[], &self.host).map_err(refused)?;
         let within = if self.loads_beside { Files::everything().clone() } else { Files::default() };
         let loading = (self.loads_beside || !self.load_roots.is_empty()).then_some(Loading { roots, within });
+        let above = self.group.as_ref().map_or(&self.host.0.budget, Group::budget).clone();
         let Settings { host, limits, console, lib_paths, is_trusted, providers, on_load, stored, hackable, .. } = self;
-        let (above, granted) = (host.0.budget.clone(), Mutex::new(Arc::new(granted)));
+        let granted = Mutex::new(Arc::new(granted));
         let terms = Terms {
             host,
             limits,

@@ -28,6 +28,7 @@
 //! | reload, cancel, measure, or call by name with JSON | [`Module`] |
 //! | send to an actor without waiting, snapshot or hibernate it | [`Pending`], [`Module::snapshot`], [`Module::status`] |
 //! | look inside a live plugin, and mend it | [`Builder::hackable`], [`Environment`], [`Prompt`] |
+//! | give several plugins one budget, or run many actors of one and store them | [`Group`], [`Keyed`] |
 //! | run a `main!` or a file's tests | [`Builder::run`], [`Builder::tests`] |
 
 // The derives name this crate as its users do.
@@ -42,6 +43,7 @@ mod data;
 mod engine;
 mod error;
 mod grants;
+mod group;
 mod host;
 mod interface;
 mod limits;
@@ -56,12 +58,14 @@ mod text;
 mod wasi;
 mod watch;
 
+pub use actors::keyed::{Changes, KeyedActor, KeyedTurn};
 pub use builder::Builder;
 pub use call::CancelToken;
 pub use code::{Compiled, check, describe};
 pub use data::{Data, Encode};
 pub use error::{CallError, CheckError, Fault, FaultReport, JsonCallError, ModuleLoadError, SnapshotError};
 pub use grants::Grants;
+pub use group::Group;
 pub use hanki_abi as abi;
 pub use hanki_abi::Hackable;
 pub use hanki_compiler as compiler;
@@ -69,7 +73,7 @@ pub use hanki_macros::{Data, interface, interface_from_wit};
 pub use host::{Host, HostBuilder, Network, NetworkFuture};
 pub use interface::{Extern, Interface, Plugin};
 pub use limits::{Limits, Usage};
-pub use module::{Module, Pending, WeakModule};
+pub use module::{Keyed, KeyedState, Module, Pending, WeakModule};
 pub use origin::Origin;
 pub use program::{Ending, Tests};
 pub use reflection::{Environment, Prompt, PromptError, ReflectError};

@@ -1,7 +1,8 @@
 //! All that an actor has been told since its last snapshot: its messages, and the answers to its imports.
 //!
 //! A record is a `u32` tag, a `u32` length and that many bytes. The tag is the wire entry that was called, or one of
-//! those below. Only the code that wrote a journal ever replays it.
+//! those below. Only the code that wrote a journal ever replays it. Those of keyed actors are stored, so every later
+//! release has to read this form.
 
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ use crate::module::with_arguments;
 pub(super) const IMPORT: u32 = u32::MAX;
 /// The counted handles that the message gained, each a `u32`.
 pub(super) const GAINS: u32 = u32::MAX - 1;
+/// In a stored journal, this stands for every import: another build of the host would work out other numbers.
+pub(super) const UNCHECKED: [u8; 8] = [0; 8];
 const HEAD: usize = 8;
 const SMALLEST: usize = 64;
 const LARGEST: usize = 1 << 30;

@@ -120,6 +120,10 @@ impl Actor {
         Some(self.mailbox.word.load(Acquire) & !SLOW).filter(|&holder| holder != NOBODY)
     }
 
+    pub(super) fn has_letters(&self) -> bool {
+        self.mailbox.letters.load(Acquire) > 0
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.mailbox.letters.load(Acquire) as u64 >= self.owner.terms.limits.mailbox.max(1)
     }

@@ -9,6 +9,7 @@ mod copy;
 mod handles;
 mod hibernation;
 mod journal;
+pub(crate) mod keyed;
 mod kind;
 mod letter;
 mod mailbox;

@@ -2,7 +2,8 @@
 //!
 //! A handler keeps its thread while it waits, so there may be many threads, but only those with one of the seats (one
 //! for each core) compute. A worker gives up its seat when it waits, and at a tick when its slice is over. The next seat
-//! goes to the plugin that has had the least time, however many actors it has.
+//! goes to the plugin that has had the least time, however many actors it has. The plugins of a group count as one, and get
+//! no seat while the group is over its quota.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -44,7 +45,7 @@ thread_local! {
 #[derive(Default)]
 pub(crate) struct Share {
     own: AtomicU64,
-    /// For a plugin that the application loaded: with all that it loaded, which share one part between them.
+    /// For a group, or a plugin that the application loaded: with all under it, which share one part between them.
     family: AtomicU64,
     /// The `own` of whichever of that family was last given a seat.
     level: AtomicU64,
@@ -63,10 +64,15 @@ struct Scheduler {
 
 struct Line {
     owner: Arc<Owner>,
-    /// Actors that need a thread, and since when.
-    unstarted: VecDeque<(Instant, Arc<Actor>)>,
+    /// What needs a thread, and since when.
+    unstarted: VecDeque<(Instant, Job)>,
     interrupted: VecDeque<(Instant, Arc<Worker>, Arc<Latch>)>,
     last_start: Instant,
+}
+
+enum Job {
+    Actor(Arc<Actor>),
+    Other(Arc<Owner>, Box<dyn FnOnce() + Send>),
 }
 
 struct Seat {
@@ -80,14 +86,21 @@ struct Seat {
 #[derive(Default)]
 struct Worker {
     thread: std::sync::OnceLock<Thread>,
-    job: Mutex<Option<Arc<Actor>>>,
+    job: Mutex<Option<Job>>,
     has_job: AtomicBool,
 }
 
 /// Has a worker take the actor's turn, which is kept for it.
 pub(super) fn schedule(actor: Arc<Actor>) {
     let (mut scheduler, now) = (lock(&SCHEDULER), Instant::now());
-    scheduler.line(&actor.owner, now).unstarted.push_back((now, actor));
+    scheduler.line(&actor.owner, now).unstarted.push_back((now, Job::Actor(actor)));
+    fill_seats(scheduler, now);
+}
+
+/// Has a worker do something on the plugin's share of the cores.
+pub(crate) fn run_for(owner: &Arc<Owner>, work: Box<dyn FnOnce() + Send>) {
+    let (mut scheduler, now) = (lock(&SCHEDULER), Instant::now());
+    scheduler.line(owner, now).unstarted.push_back((now, Job::Other(owner.clone(), work)));
     fill_seats(scheduler, now);
 }
 
@@ -149,7 +162,7 @@ fn fill_seats(mut scheduler: MutexGuard<Scheduler>, now: Instant) {
     let mut may_start = true;
     while scheduler.seats.len() < *CORES {
         may_start &= !scheduler.idle.is_empty() || scheduler.threads < MOST_THREADS;
-        let lines = scheduler.lines.iter().enumerate();
+        let lines = scheduler.lines.iter().enumerate().filter(|(_, line)| !is_held(&line.owner, now));
         let wanting =
             lines.filter(|(_, line)| !line.interrupted.is_empty() || (may_start && !line.unstarted.is_empty()));
         let Some((at, _)) = wanting.min_by_key(|(_, line)| times(&line.owner)) else { break };
@@ -160,7 +173,7 @@ fn fill_seats(mut scheduler: MutexGuard<Scheduler>, now: Instant) {
                 continue;
             };
             scheduler.lines[at].last_start = now;
-            *lock(&worker.job) = scheduler.lines[at].unstarted.pop_front().map(|(_, actor)| actor);
+            *lock(&worker.job) = scheduler.lines[at].unstarted.pop_front().map(|(_, job)| job);
             worker.has_job.store(true, Release);
             started.push(worker.clone());
             worker
@@ -171,7 +184,7 @@ fn fill_seats(mut scheduler: MutexGuard<Scheduler>, now: Instant) {
         };
         let (family, own) = times(&owner);
         scheduler.level = family;
-        owner.head().share.level.store(own, Relaxed);
+        family_of(&owner).level.store(own, Relaxed);
         scheduler.seats.push(Seat { worker, owner, taken: now, heard: now });
     }
     let is_done = |line: &mut Line| line.unstarted.is_empty() && line.interrupted.is_empty();
@@ -185,13 +198,21 @@ fn fill_seats(mut scheduler: MutexGuard<Scheduler>, now: Instant) {
 }
 
 fn times(owner: &Owner) -> (u64, u64) {
-    (owner.head().share.family.load(Relaxed), owner.share.own.load(Relaxed))
+    (family_of(owner).family.load(Relaxed), owner.share.own.load(Relaxed))
+}
+
+fn family_of(owner: &Owner) -> &Share {
+    owner.budget.pace().map_or_else(|| &owner.head().share, |pace| &pace.share)
+}
+
+fn is_held(owner: &Owner, now: Instant) -> bool {
+    owner.budget.pace().is_some_and(|pace| pace.is_spent(now))
 }
 
 impl Scheduler {
     fn line(&mut self, owner: &Arc<Owner>, now: Instant) -> &mut Line {
         let at = self.lines.iter().position(|line| Arc::ptr_eq(&line.owner, owner)).unwrap_or_else(|| {
-            let (head, lead) = (&owner.head().share, SLICE.as_nanos() as u64);
+            let (head, lead) = (family_of(owner), SLICE.as_nanos() as u64);
             head.family.fetch_max(self.level.saturating_sub(lead), Relaxed);
             owner.share.own.fetch_max(head.level.load(Relaxed).saturating_sub(lead), Relaxed);
             let (unstarted, interrupted) = Default::default();
@@ -206,7 +227,8 @@ impl Scheduler {
         let Some(seat) = self.seats.iter_mut().find(|seat| Arc::ptr_eq(&seat.worker, worker)) else { return false };
         seat.charge(now);
         let is_owed = |line: &Line| times(&line.owner) < times(&seat.owner) && !Arc::ptr_eq(&line.owner, &seat.owner);
-        self.lines.is_empty() || (now - seat.taken < SLICE && !self.lines.iter().any(is_owed))
+        !is_held(&seat.owner, now)
+            && (self.lines.is_empty() || (now - seat.taken < SLICE && !self.lines.iter().any(is_owed)))
     }
 
     fn vacate(&mut self, worker: &Arc<Worker>, now: Instant) {
@@ -241,16 +263,24 @@ impl Seat {
     fn charge(&mut self, now: Instant) {
         let used = (now - std::mem::replace(&mut self.heard, now)).as_nanos() as u64;
         self.owner.share.own.fetch_add(used, Relaxed);
-        self.owner.head().share.family.fetch_add(used, Relaxed);
+        family_of(&self.owner).family.fetch_add(used, Relaxed);
+        self.owner.budget.pace().inspect(|pace| pace.charge(used, now));
     }
 }
 
 impl Worker {
     fn run(self: Arc<Worker>) {
-        while let Some(actor) = self.next_job() {
-            WORKING.set(Some((self.clone(), actor.owner.clone())));
+        while let Some(job) = self.next_job() {
+            let owner = match &job {
+                Job::Actor(actor) => actor.owner.clone(),
+                Job::Other(owner, _) => owner.clone(),
+            };
+            WORKING.set(Some((self.clone(), owner)));
             // Only the application's own code can panic here. Its message is undone, and the mailbox goes on.
-            let _ = catch_unwind(AssertUnwindSafe(move || actor.work()));
+            let _ = catch_unwind(AssertUnwindSafe(move || match job {
+                Job::Actor(actor) => actor.work(),
+                Job::Other(_, work) => work(),
+            }));
             let _working = WORKING.take();
             let (mut scheduler, now) = (lock(&SCHEDULER), Instant::now());
             scheduler.vacate(&self, now);
@@ -259,7 +289,7 @@ impl Worker {
         }
     }
 
-    fn next_job(self: &Arc<Worker>) -> Option<Arc<Actor>> {
+    fn next_job(self: &Arc<Worker>) -> Option<Job> {
         let (has_job, since) = (|| self.has_job.load(Acquire), Instant::now());
         while !waiting::spin(has_job) {
             thread::park_timeout(LINGER);

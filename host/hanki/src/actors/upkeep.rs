@@ -159,7 +159,9 @@ impl Upkeep {
     /// The journal's answer to an import, which has to be the one that was made the first time.
     pub fn answer<R: Data>(&mut self, fingerprint: u64) -> Result<R, Stop> {
         let answer = match journal::next(&self.journal, &mut self.at) {
-            Some((journal::IMPORT, record)) => record.strip_prefix(&fingerprint.to_le_bytes()),
+            Some((journal::IMPORT, record)) => {
+                record.strip_prefix(&fingerprint.to_le_bytes()).or_else(|| record.strip_prefix(&journal::UNCHECKED))
+            }
             None if self.journal.is_empty() => {
                 return Err(Stop::trap("saving or restoring a state may have no effects"));
             }

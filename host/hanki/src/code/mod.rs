@@ -90,6 +90,11 @@ impl Compiled {
         Compiled { code, ..self.clone() }
     }
 
+    /// Whether its code has any way to ask for a file.
+    pub fn uses_files(&self) -> bool {
+        self.code.uses_files
+    }
+
     pub(crate) fn is_same_as(&self, other: &Compiled) -> bool {
         self.code.identity == other.code.identity
             && (&self.name, &self.directory) == (&other.name, &other.directory)
@@ -144,6 +149,7 @@ pub(crate) struct Code {
     /// It has a manifest, and so says that its functions keep no state.
     pub is_hanki: bool,
     pub uses_wasi: bool,
+    pub uses_files: bool,
     pub loads_modules: bool,
     /// A call touches nothing outside its instance, so it may be cut short and made again.
     pub is_self_contained: bool,
@@ -296,6 +302,7 @@ impl Code {
             tests,
             is_hanki,
             uses_wasi: imports_any("wasi:"),
+            uses_files: imports_any("hanki:sys/fs") || imports_any("wasi:filesystem/"),
             loads_modules: imports_any("hanki:plugin/modules@") || imports_any("hanki:plugin/required@"),
             is_self_contained: is_hanki && imports.iter().all(is_inert),
             calls: member("hanki:plugin/calls@1.0.0", "call"),

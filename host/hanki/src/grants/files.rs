@@ -30,6 +30,8 @@ pub(crate) struct Files {
     /// The caches of compiled code, and links to them, which no grant reaches: whoever writes there runs native code.
     forbidden: Vec<PathBuf>,
     is_everything: bool,
+    /// Where relative paths start, if not in the working directory. Absolute, with no links.
+    home: Option<PathBuf>,
 }
 
 struct Grant {
@@ -113,7 +115,7 @@ impl Files {
                     _descriptor: None,
                 })
             });
-            Files { grants: grant.into_iter().collect(), forbidden: Vec::new(), is_everything: true }
+            Files { grants: grant.into_iter().collect(), forbidden: Vec::new(), is_everything: true, home: None }
         });
         &EVERYTHING
     }
@@ -140,7 +142,15 @@ impl Files {
             let found = Files::everything().resolve(&cache, Follow::Yes, |link| forbidden.push(link.to_owned()));
             forbidden.extend(found.ok().flatten());
         }
-        Ok(Files { grants: wanted.map(grant).collect::<Result<_, _>>()?, forbidden, is_everything: false })
+        let grants = wanted.map(grant).collect::<Result<_, _>>()?;
+        Ok(Files { grants, forbidden, is_everything: false, home: self.home.clone() })
+    }
+
+    pub fn at_home(self, home: Option<&Path>) -> Result<Files, String> {
+        let Some(home) = home else { return Ok(self) };
+        let found =
+            home.canonicalize().map_err(|error| format!("cannot grant {}", FileError::Io(error).about(home)))?;
+        Ok(Files { home: Some(found), ..self })
     }
 
     pub fn covers(&self, other: &Files) -> bool {
@@ -230,7 +240,11 @@ impl Files {
         } else if bytes.contains(&0) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot hold a NUL"));
         }
-        let start = if path.is_absolute() { PathBuf::from("/") } else { std::env::current_dir()? };
+        let start = match &self.home {
+            _ if path.is_absolute() => PathBuf::from("/"),
+            Some(home) => home.clone(),
+            None => std::env::current_dir()?,
+        };
         // A grant that was written with `..` is known by that spelling too, though it passes outside.
         let whole = start.join(path);
         let mut winding =

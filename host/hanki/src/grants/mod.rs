@@ -30,12 +30,18 @@ pub struct Grants {
     pub(crate) write: Vec<PathBuf>,
     pub(crate) net: Vec<String>,
     pub(crate) env: Vec<String>,
+    pub(crate) home: Option<PathBuf>,
 }
 
 impl Grants {
     /// Nothing at all.
     pub fn new() -> Grants {
         Grants::default()
+    }
+
+    /// Says why, if one of them cannot be granted.
+    pub fn check(&self, host: &Host) -> Result<(), String> {
+        Authority::whole().narrowed(self, host).map(drop)
     }
 
     pub fn allow_read(mut self, path: impl Into<PathBuf>) -> Grants {
@@ -46,6 +52,12 @@ impl Grants {
     pub fn allow_write(mut self, path: impl Into<PathBuf>) -> Grants {
         self.write.push(path.into());
         self
+    }
+
+    pub fn home(mut self, directory: impl Into<PathBuf>) -> Grants {
+        let directory = directory.into();
+        self.home = Some(directory.clone());
+        self.allow_write(directory)
     }
 
     pub fn allow_net(mut self, host: impl Into<String>) -> Grants {
@@ -82,7 +94,7 @@ impl Authority {
             return Err(format!("cannot grant the variable {name}: its loader lacks --allow-env {name}"));
         }
         Ok(Authority {
-            files: self.files.narrowed(&requested.read, &requested.write, host)?,
+            files: self.files.narrowed(&requested.read, &requested.write, host)?.at_home(requested.home.as_deref())?,
             hosts: self.hosts.narrowed(&requested.net)?,
             variables: requested.env.clone(),
             has_every_variable: false,

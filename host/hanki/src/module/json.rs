@@ -69,7 +69,7 @@ impl Module {
 }
 
 /// The inner error is the caller's or a throw, and leaves the instance as it was.
-fn call<T>(
+pub(crate) fn call<T>(
     instance: &mut Instance,
     name: &str,
     values: &[Value],
@@ -138,7 +138,7 @@ fn size_of_json<'a>(values: impl IntoIterator<Item = &'a Value>) -> usize {
     values.into_iter().map(|value| size_of::<Value>() + inner(value)).sum()
 }
 
-fn find(Compiled { code, bound, .. }: &Compiled, name: &str) -> Result<usize, String> {
+pub(super) fn find(Compiled { code, bound, .. }: &Compiled, name: &str) -> Result<usize, String> {
     let callable = || code.callable(bound.actor.flatten());
     let named = |is_it: &dyn Fn(&str) -> bool| {
         callable().find(|(_, function)| is_it(&function.signature.name)).map(|(at, _)| at)
