@@ -58,7 +58,7 @@ mod text;
 mod wasi;
 mod watch;
 
-pub use actors::keyed::{Changes, KeyedActor, KeyedTurn};
+pub use actors::keyed::{Changes, Handover, KeyedActor, KeyedTurn};
 pub use builder::Builder;
 pub use call::CancelToken;
 pub use code::{Compiled, check, describe};

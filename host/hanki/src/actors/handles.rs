@@ -15,7 +15,7 @@ use crate::sys::Loaded;
 use crate::sys::net::Conn;
 
 /// In every table, what has ended or was never there.
-const GONE: u32 = 0;
+pub(super) const GONE: u32 = 0;
 /// In an actor's table, that actor. It is no entry, or the actor would keep itself alive.
 pub(crate) const MYSELF: u32 = 2;
 /// Entries are charged for this many at a time, at about what they take.

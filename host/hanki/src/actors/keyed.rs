@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::body::PATIENCE;
 use super::upkeep::{self, Image};
-use super::{Actor, Parcel, Turn, hibernation, journal, stored};
+use super::{Actor, Parcel, Turn, hibernation, journal, keyed_mail, reload, stored};
 use crate::budget::Resource;
 use crate::call::Frame;
 use crate::engine::stack;
@@ -17,7 +17,7 @@ use crate::error::Stop;
 use crate::module::{Funding, Instance, call_by_name};
 use crate::{Fault, FaultReport, JsonCallError, Keyed, ModuleLoadError};
 
-/// One actor of a [`Keyed`] plugin. Dropping it ends it, and turns away what it had sent to itself.
+/// One actor of a [`Keyed`] plugin. Dropping it ends it, and `actor.stop!` does not.
 pub struct KeyedActor {
     actor: Arc<Actor>,
     plugin: Keyed,
@@ -29,6 +29,21 @@ pub struct KeyedActor {
 struct Mark {
     snapshot: Option<Weak<Image>>,
     journal: usize,
+    mail: Vec<u8>,
+}
+
+/// An actor's state and its waiting mail, on their way from one version of a plugin to another.
+pub struct Handover {
+    snapshot: Vec<u8>,
+    handlers: Vec<hanki_abi::actor::Handler>,
+    mail: Vec<u8>,
+}
+
+impl Handover {
+    /// For a snapshot that is stored with no journal, and so has no need of the code that wrote it.
+    pub fn of_snapshot(snapshot: Vec<u8>) -> Handover {
+        Handover { snapshot, handlers: Vec::new(), mail: Vec::new() }
+    }
 }
 
 /// The sole right to a [`KeyedActor`], for any number of messages.
@@ -59,40 +74,76 @@ impl Keyed {
         // `None` for each field.
         let bytes = vec![0; program.kind().map_or(0, |kind| 4 * kind.layout.fields().len())];
         let actor = Actor::spawn(self.owner(), program, Parcel { bytes, ..Parcel::default() }, true)?;
-        Ok(KeyedActor { actor, plugin: self.clone(), stored: None })
+        Ok(self.keep(actor))
     }
 
     /// An actor as it was stored. The plugin has to be the very component that wrote the journal, which is replayed with
-    /// no effects.
-    pub fn resume(&self, snapshot: &[u8], journal: Vec<u8>) -> Result<KeyedActor, ModuleLoadError> {
-        let mut resumed = match snapshot {
+    /// no effects. Mail that was waiting is handled next.
+    pub fn resume(&self, snapshot: &[u8], journal: &[u8]) -> Result<KeyedActor, ModuleLoadError> {
+        let (mut resumed, mail) = self.replay(snapshot, journal)?;
+        let put_back = resumed.turn().map_err(|report| Stop::Fault(Box::new(report))).and_then(|mut turn| {
+            keyed_mail::put_back(turn.turn.actor, mail)?;
+            turn.mark(mail.into());
+            Ok(())
+        });
+        put_back.map(|()| resumed).map_err(|stop| self.unrestored(stop))
+    }
+
+    /// As [`resume`](Self::resume), but only to take the state and the mail for other code to [adopt](Self::adopt).
+    pub fn hand_over(&self, snapshot: &[u8], journal: &[u8]) -> Result<Handover, ModuleLoadError> {
+        let ((old, mail), program) = (self.replay(snapshot, journal)?, self.program()?);
+        let handlers = program.kind().map_or(Vec::new(), |kind| kind.declared.handlers.clone());
+        let saved =
+            old.actor.wait_for_turn().and_then(|mut turn| turn.save().and_then(|()| turn.body().map(stored::of_one)));
+        Ok(Handover { snapshot: saved.map_err(|stop| self.unrestored(stop))?, handlers, mail: mail.into() })
+    }
+
+    /// An actor with a state from any code, through `migrate` if need be. A handler that has mail waiting must be as
+    /// it was.
+    pub fn adopt(&self, old: &Handover) -> Result<KeyedActor, ModuleLoadError> {
+        let (program, mut mail, mut positions) = (self.program()?, Vec::new(), vec![None; old.handlers.len()]);
+        for (at, message) in keyed_mail::records(&old.mail) {
+            let Some((handler, position)) = old.handlers.get(at as usize).zip(positions.get_mut(at as usize)) else {
+                return Err(self.unrestored(Stop::trap("it has mail for no handler")));
+            };
+            let find = || reload::handler_for(&program, &handler.name, [&handler.message, &handler.reply]);
+            let found = *position.insert(position.map_or_else(find, Ok)?);
+            keyed_mail::append(&mut mail, found as u32, message);
+        }
+        let adopted = self.restore(&old.snapshot)?;
+        // From here on its snapshot is in its own layout, so no later version needs the hook.
+        let settled = adopted.actor.wait_for_turn().and_then(|mut turn| {
+            turn.save()?;
+            keyed_mail::put_back(turn.actor, &mail)
+        });
+        settled.map(|()| adopted).map_err(|stop| self.unrestored(stop))
+    }
+
+    /// Also gives the mail that was waiting.
+    fn replay<'a>(&self, snapshot: &[u8], journal: &'a [u8]) -> Result<(KeyedActor, &'a [u8]), ModuleLoadError> {
+        let mut actor = match snapshot {
             [] => {
                 let actor = Actor::new(self.owner(), self.program()?, None).map_err(|stop| self.unrestored(stop))?;
                 drop(actor.first_turn());
-                KeyedActor { actor, plugin: self.clone(), stored: None }
+                self.keep(actor)
             }
             _ => self.restore(snapshot)?,
         };
-        let mut turn = resumed.turn().map_err(|report| self.unrestored(Stop::Fault(Box::new(report))))?;
-        turn.replay(journal).map_err(|stop| self.unrestored(stop))?;
-        turn.mark();
-        drop(turn);
-        Ok(resumed)
-    }
-
-    /// An actor with the state of a [snapshot](KeyedTurn::snapshot) from any code, through `migrate` if need be.
-    pub fn adopt(&self, snapshot: &[u8]) -> Result<KeyedActor, ModuleLoadError> {
-        let adopted = self.restore(snapshot)?;
-        // From here on its snapshot is in its own layout, so no later version needs the hook.
-        adopted.actor.wait_for_turn().and_then(|mut turn| turn.save()).map_err(|stop| self.unrestored(stop))?;
-        Ok(adopted)
+        let mail =
+            actor.turn().map_err(|report| Stop::Fault(Box::new(report))).and_then(|mut turn| turn.replay(journal));
+        Ok((actor, mail.map_err(|stop| self.unrestored(stop))?))
     }
 
     fn restore(&self, snapshot: &[u8]) -> Result<KeyedActor, ModuleLoadError> {
         let (owner, version) = (self.owner(), self.program()?.version);
         let first = || Instance::new(owner, &version, Funding::Reserve(&mut None));
         let first = upkeep::apart(owner.terms.limits.timeout, first).map_err(|stop| self.unrestored(stop))?;
-        Ok(KeyedActor { actor: stored::restore(owner, &version, first, snapshot)?, plugin: self.clone(), stored: None })
+        Ok(self.keep(stored::restore(owner, &version, first, snapshot)?))
+    }
+
+    fn keep(&self, actor: Arc<Actor>) -> KeyedActor {
+        actor.is_unstoppable.store(true, Relaxed);
+        KeyedActor { actor, plugin: self.clone(), stored: None }
     }
 
     fn unrestored(&self, stop: Stop) -> ModuleLoadError {
@@ -117,11 +168,20 @@ impl KeyedActor {
         Some(KeyedTurn { turn, plugin: &self.plugin, stored: &mut self.stored })
     }
 
-    /// It has stopped itself, or its recovery failed. What it has given to be stored can still be resumed.
+    /// Its plugin was unloaded, or its recovery failed. What it has given to be stored can still be resumed.
     pub fn has_ended(&self) -> bool {
         self.actor.has_ended() || self.actor.death().is_some()
     }
 }
+
+// SAFETY: every field is `Send` and `Sync`, which the next item checks. Saying so here spares the compiler a walk through
+// all of a plugin's types, which in an application's nested futures would pass its recursion limit.
+unsafe impl Send for KeyedActor {}
+// SAFETY: as above.
+unsafe impl Sync for KeyedActor {}
+const _: fn(KeyedActor) = |KeyedActor { ref actor, ref plugin, ref stored }| {
+    let _: [&(dyn Send + Sync); 3] = [actor, plugin, stored];
+};
 
 impl Drop for KeyedActor {
     fn drop(&mut self) {
@@ -150,33 +210,29 @@ impl KeyedTurn<'_> {
         }
     }
 
-    /// All that has happened to its state since the last call of this.
+    /// All that has happened to its state and its waiting mail since the last call of this.
     pub fn changes(&mut self) -> Changes {
+        let mail = keyed_mail::waiting_for(self.turn.actor);
         // An actor that is dead still has the snapshot and the journal of all that it answered.
         let Some(body) = self.turn.as_deref_mut() else { return Changes::None };
         let image = body.base.as_ref().map(|base| Arc::as_ptr(&base.image));
-        let changes = match self.stored.as_ref().filter(|mark| mark.snapshot.as_ref().map(Weak::as_ptr) == image) {
-            Some(mark) => match &body.record().journal.bytes()[mark.journal..] {
-                [] => return Changes::None,
-                added => Changes::Journal(for_storing(added)),
-            },
-            None => {
-                Changes::Whole { snapshot: stored::of_one(body), journal: for_storing(body.record().journal.bytes()) }
-            }
+        let mark = self.stored.as_ref().filter(|mark| mark.snapshot.as_ref().map(Weak::as_ptr) == image);
+        let mut journal = for_storing(&body.record().journal.bytes()[mark.map_or(0, |mark| mark.journal)..]);
+        if mail != mark.map_or(&[][..], |mark| &mark.mail) {
+            keyed_mail::append(&mut journal, keyed_mail::MAIL, &mail);
+        }
+        let changes = match mark {
+            Some(_) if journal.is_empty() => Changes::None,
+            Some(_) => Changes::Journal(journal),
+            None => Changes::Whole { snapshot: stored::of_one(body), journal },
         };
-        self.mark();
+        self.mark(mail);
         changes
     }
 
     /// Puts its journal into a new snapshot, which its next changes then hold.
     pub fn compact(&mut self) -> Result<(), FaultReport> {
         self.turn.save().map_err(Stop::into_report)
-    }
-
-    /// Its state, for other code to [adopt](Keyed::adopt).
-    pub fn snapshot(&mut self) -> Result<Vec<u8>, FaultReport> {
-        self.compact()?;
-        self.turn.body().map(stored::of_one).map_err(Stop::into_report)
     }
 
     /// Whether its state may yet change with no further call: it, or an actor that it spawned, has sent it mail or may.
@@ -194,27 +250,30 @@ impl KeyedTurn<'_> {
         stack::with_room(|| frame.admit().map_err(Stop::from).and_then(|()| self.turn.handle(&frame, call)))
     }
 
-    fn mark(&mut self) {
+    fn mark(&mut self, mail: Vec<u8>) {
         *self.stored = self.turn.as_deref_mut().map(|body| Mark {
             snapshot: body.base.as_ref().map(|base| Arc::downgrade(&base.image)),
             journal: body.record().journal.len(),
+            mail,
         });
     }
 
-    /// Carries on from the snapshot, if there is one, to the end of a stored journal.
-    fn replay(&mut self, mut stored: Vec<u8>) -> Result<(), Stop> {
+    /// Carries on from the snapshot, if there is one, to the end of a stored journal. Gives the mail that was waiting.
+    fn replay<'j>(&mut self, stored: &'j [u8]) -> Result<&'j [u8], Stop> {
         let (owner, body) = (&self.turn.actor.owner, self.turn.body()?);
-        let (mut at, journal) = (0, &mut body.record().journal);
-        while let Some((tag, contents)) = journal::next(&stored, &mut at) {
-            journal.add(tag, contents);
+        let (mut at, mut mail, journal) = (0, &[][..], &mut body.record().journal);
+        while let Some((tag, contents)) = journal::next(stored, &mut at) {
+            if tag == keyed_mail::MAIL { mail = contents } else { journal.add(tag, contents) }
         }
         journal.commit();
-        if journal.has_overflowed() {
+        let (is_whole, has_overflowed, mut stored) =
+            (at == stored.len(), journal.has_overflowed(), journal.bytes().to_vec());
+        if has_overflowed {
             return Err(Fault::OutOfMemory.into());
-        } else if at != stored.len() || (stored.is_empty() && body.base.is_none()) {
+        } else if !is_whole || (stored.is_empty() && body.base.is_none()) {
             return Err(Stop::trap("its journal is cut short"));
         } else if stored.is_empty() {
-            return Ok(());
+            return Ok(mail);
         }
         let time = upkeep::time_to_move(owner, stored.len() as u64);
         let (started, base) = (Instant::now(), body.base.clone());
@@ -232,7 +291,7 @@ impl KeyedTurn<'_> {
         body.record().ticks = started.elapsed().div_duration_f32(TICK) as u32;
         self.turn.actor.is_hibernating.store(false, Relaxed);
         hibernation::list(&mut self.turn);
-        Ok(())
+        Ok(mail)
     }
 }
 

@@ -148,7 +148,7 @@ impl Actor {
 
     /// What is queued is still handled, and nothing more is taken.
     pub fn stop(self: &Arc<Actor>) {
-        self.change(|queue| queue.is_stopped = true);
+        self.change(|queue| queue.is_stopped |= !self.is_unstoppable.load(Relaxed));
         drop(self.seize());
     }
 

@@ -10,6 +10,7 @@ mod handles;
 mod hibernation;
 mod journal;
 pub(crate) mod keyed;
+mod keyed_mail;
 mod kind;
 mod letter;
 mod mailbox;
@@ -61,6 +62,8 @@ pub(crate) struct Actor {
     has_ended: AtomicBool,
     /// A handle to it has been put in a message or a reply.
     is_known: AtomicBool,
+    /// It is keyed, so its next call would only bring it back.
+    is_unstoppable: AtomicBool,
     death: OnceLock<Box<(FaultReport, Remains)>>,
 }
 
@@ -95,6 +98,7 @@ impl Actor {
                 is_hibernating: false.into(),
                 has_ended: false.into(),
                 is_known: false.into(),
+                is_unstoppable: false.into(),
                 death: OnceLock::new(),
             })
         })

@@ -27,7 +27,7 @@ use crate::{Builder, JsonCallError, ModuleLoadError, Origin};
 /// turn.call("add", &[json!(40)])?;
 /// let Changes::Whole { snapshot, journal } = turn.changes() else { unreachable!("the first changes are the whole") };
 ///
-/// let mut again = counters.resume(&snapshot, journal)?;
+/// let mut again = counters.resume(&snapshot, &journal)?;
 /// assert_eq!(again.turn()?.call("add", &[json!(2)])?, "42");
 /// # Ok::<(), anyhow::Error>(())
 /// ```
@@ -39,6 +39,12 @@ struct Inner {
     /// The same code, bound with its actor.
     version: Arc<Version>,
 }
+
+// SAFETY: `Inner` is `Send` and `Sync`, which the next item checks. See `KeyedActor` for why this is spelled out.
+unsafe impl Send for Keyed {}
+// SAFETY: as above.
+unsafe impl Sync for Keyed {}
+const _: fn(&Keyed) -> &(dyn Send + Sync) = |Keyed(inner)| inner;
 
 /// What the state of a [`Keyed`] plugin's actor is like.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
