@@ -22,16 +22,7 @@ pub fn call(sandbox: &Sandbox, shares: &Shares, file: &Path, name: &str, argumen
         // Standard output holds one answer for each line, so a plugin's printing cannot go there.
         return serve(&shares.apply(builder.terminal_stderr())?.load(file)?);
     }
-    let parse = |(number, text): (usize, &String)| {
-        let hint = if text.starts_with(char::is_alphabetic) {
-            format!("; write a string with its quotes, as '\"{text}\"'")
-        } else {
-            String::new()
-        };
-        let context = || format!("cannot call `{name}` in {}: argument {number} is not JSON{hint}", file.display());
-        serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).with_context(context)
-    };
-    let arguments = (1..).zip(arguments).map(parse).collect::<Result<Vec<Value>>>()?;
+    let arguments = parse_arguments(file, name, arguments)?;
     let module = shares.apply(builder.terminal())?.only(name).load(file)?;
     match module.call_json_text(name, &arguments) {
         Ok(result) => print(&result).map(|()| Status::Success),
@@ -45,6 +36,19 @@ pub fn call(sandbox: &Sandbox, shares: &Shares, file: &Path, name: &str, argumen
         }
         Err(other) => Err(other.into()),
     }
+}
+
+pub fn parse_arguments(file: &Path, name: &str, arguments: &[String]) -> Result<Vec<Value>> {
+    let parse = |(number, text): (usize, &String)| {
+        let hint = if text.starts_with(char::is_alphabetic) {
+            format!("; write a string with its quotes, as '\"{text}\"'")
+        } else {
+            String::new()
+        };
+        let context = || format!("cannot call `{name}` in {}: argument {number} is not JSON{hint}", file.display());
+        serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).with_context(context)
+    };
+    (1..).zip(arguments).map(parse).collect()
 }
 
 fn serve(module: &Module) -> Result<Status> {
@@ -78,7 +82,7 @@ fn answer(module: &Module, line: &[u8]) -> String {
 }
 
 /// JSON escapes most control characters itself, and a terminal is spared the rest.
-fn print(json: &str) -> Result<()> {
+pub fn print(json: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     let shown = if out.is_terminal() { hanki::printable(json) } else { json.into() };
     writeln!(out, "{shown}").context("cannot print the result")

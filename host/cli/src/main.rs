@@ -2,12 +2,14 @@
 
 mod build;
 mod call;
+mod client;
 mod executable;
 mod new;
 mod options;
 mod progress;
 mod repl;
 mod run;
+mod serve;
 mod source;
 mod standalone;
 mod status;
@@ -71,6 +73,8 @@ enum Command {
         /// One JSON value for each argument
         #[arg(value_name = "JSON", allow_negative_numbers = true)]
         arguments: Vec<String>,
+        #[command(flatten)]
+        remote: client::Remote,
     },
     /// Open a hackable, sandboxed prompt in a module's scope
     Repl {
@@ -136,6 +140,8 @@ enum Command {
         /// The folder, which must be empty or missing
         name: PathBuf,
     },
+    #[command(flatten)]
+    Server(serve::Command),
 }
 
 fn main() -> ExitCode {
@@ -151,7 +157,10 @@ fn main() -> ExitCode {
         Command::Run { is_sandboxed, watch, hackable, sandbox, shares, file, arguments } => {
             run::run(is_sandboxed, watch, hackable.mode, &sandbox, &shares, &file, arguments)
         }
-        Command::Call { sandbox, shares, file, name, arguments } => {
+        Command::Call { remote, file, name, arguments, .. } if remote.server.is_some() => {
+            remote.call(&file, &name, &arguments)
+        }
+        Command::Call { sandbox, shares, file, name, arguments, .. } => {
             call::call(&sandbox, &shares, &file, &name, &arguments)
         }
         Command::Repl { sandbox, shares, file } => repl::repl(&sandbox, &shares, file.as_deref()),
@@ -166,6 +175,7 @@ fn main() -> ExitCode {
         Command::Meta { libraries, file, json } => source::meta(&libraries, &file, json),
         Command::Completions { shell } => completions(shell),
         Command::New { name } => new::new(&name),
+        Command::Server(command) => command.run(),
     };
     outcome.unwrap_or_else(report).into()
 }

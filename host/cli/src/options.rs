@@ -136,7 +136,7 @@ fn time(text: &str) -> Result<Timeout> {
     Ok(Timeout { limit: timeout })
 }
 
-fn size(text: &str) -> Result<u64> {
+pub fn size(text: &str) -> Result<u64> {
     let (binary, decimal) = (|power| 1024f64.powi(power), |power| 1000f64.powi(power));
     let units = [
         ("b", 1.0),

@@ -33,8 +33,8 @@ pub async fn copy(from: &dyn Storage, to: &dyn Storage) -> Result<()> {
 
 async fn copy_item(from: &dyn Storage, to: &dyn Storage, item: Item, may_replace: bool) -> Result<()> {
     match item {
-        Item::Blob(plugin, digest) => match from.blob(plugin, &digest).await? {
-            Some(bytes) => to.put_blob(plugin, &digest, bytes).await,
+        Item::Blob(plugin, id) => match from.blob(plugin, &id).await? {
+            Some(bytes) => to.put_blob(plugin, &id, bytes).await,
             None => Ok(()),
         },
         Item::Actor(actor) => {

@@ -8,6 +8,7 @@
 //! - Names and keys are any text, of up to [`LONGEST_KEY`] bytes. Escaping them is the back end's job.
 
 mod copy;
+mod sqlite;
 
 use std::fmt;
 
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use copy::copy;
 use serde::{Deserialize, Serialize};
+pub use sqlite::Sqlite;
 
 /// The most bytes in an actor's key.
 pub const LONGEST_KEY: usize = 512;
@@ -31,6 +33,9 @@ pub const NOTHING: Sequence = 0;
 /// A SHA-256.
 pub type Digest = [u8; 32];
 
+/// Names a component or a layout. It is random, and never used for other bytes.
+pub type BlobId = [u8; 32];
+
 #[async_trait]
 pub trait Storage: Send + Sync + 'static {
     /// Every tenant's name and record.
@@ -41,13 +46,13 @@ pub trait Storage: Send + Sync + 'static {
     /// Replaces a tenant's record, or with `None` removes it and gives [`NOTHING`].
     async fn put_tenant(&self, name: &str, expected: Sequence, bytes: Option<Bytes>) -> Result<Sequence>;
 
-    /// Keeps a component or a layout under its digest. Doing so again changes nothing.
-    async fn put_blob(&self, plugin: PluginId, digest: &Digest, bytes: Bytes) -> Result<()>;
+    /// Keeps a component or a layout under its id. Doing so again changes nothing.
+    async fn put_blob(&self, plugin: PluginId, id: &BlobId, bytes: Bytes) -> Result<()>;
 
-    async fn blob(&self, plugin: PluginId, digest: &Digest) -> Result<Option<Bytes>>;
+    async fn blob(&self, plugin: PluginId, id: &BlobId) -> Result<Option<Bytes>>;
 
     /// It is no error if there is none.
-    async fn remove_blob(&self, plugin: PluginId, digest: &Digest) -> Result<()>;
+    async fn remove_blob(&self, plugin: PluginId, id: &BlobId) -> Result<()>;
 
     /// An actor as of its last write. What a later write has to expect is there even if it has no state.
     async fn actor(&self, actor: &ActorId) -> Result<(Sequence, Option<StoredActor>)>;
@@ -166,7 +171,7 @@ impl Receipt {
 /// See [`Storage::list`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
-    Blob(PluginId, Digest),
+    Blob(PluginId, BlobId),
     Actor(ActorId),
     Receipt(PluginId, Receipt),
 }

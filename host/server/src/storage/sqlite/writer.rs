@@ -1,0 +1,148 @@
+//! The one thread that writes. All that waits goes into one transaction, and so shares one sync.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::changes::Batch;
+use super::{Outcome, failure};
+use crate::lock;
+use crate::storage::{PluginId, Result, StorageError};
+
+/// A transaction takes no more once it is to write about this many bytes, which bounds the wait for the next.
+const HEAVIEST: usize = 1 << 20;
+/// The least that a change costs.
+const PAGE: usize = 4096;
+/// How often to look for what has expired, and how soon to go on if there was some.
+const REST: Duration = Duration::from_secs(1);
+const BREATH: Duration = Duration::from_millis(10);
+
+type Work = Box<dyn FnOnce(&mut Batch) -> Outcome<u64> + Send>;
+
+pub(super) struct Writer {
+    shared: Arc<(Mutex<Queue>, Condvar)>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Plugins take turns, so that one's many changes do not hold up another's few.
+#[derive(Default)]
+struct Queue {
+    lines: HashMap<PluginId, VecDeque<Job>>,
+    turns: VecDeque<PluginId>,
+    is_waited_on: bool,
+    is_closed: bool,
+}
+
+struct Job {
+    work: Work,
+    bytes: usize,
+    done: oneshot::Sender<Result<u64>>,
+}
+
+impl Writer {
+    pub fn start(connection: Connection) -> std::io::Result<Writer> {
+        let shared = Arc::<(Mutex<Queue>, Condvar)>::default();
+        let its_own = shared.clone();
+        let thread =
+            std::thread::Builder::new().name("hanki-store".into()).spawn(move || run(&connection, &its_own))?;
+        Ok(Writer { shared, thread: Some(thread) })
+    }
+
+    /// Answers once the change is on disk. Work that refuses has to do so before it changes anything.
+    pub async fn change(
+        &self,
+        plugin: PluginId,
+        bytes: usize,
+        work: impl FnOnce(&mut Batch) -> Outcome<u64> + Send + 'static,
+    ) -> Result<u64> {
+        let (done, outcome) = oneshot::channel();
+        if lock(&self.shared.0).push(plugin, Job { work: Box::new(work), bytes, done }) {
+            self.shared.1.notify_one();
+        }
+        outcome.await.unwrap_or_else(|_| Err(StorageError::Unknown("the writer has stopped".into())))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        lock(&self.shared.0).is_closed = true;
+        self.shared.1.notify_one();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Queue {
+    /// Whether the writer has to be woken.
+    fn push(&mut self, plugin: PluginId, job: Job) -> bool {
+        let line = self.lines.entry(plugin).or_default();
+        if line.is_empty() {
+            self.turns.push_back(plugin);
+        }
+        line.push_back(job);
+        std::mem::take(&mut self.is_waited_on)
+    }
+
+    fn pop(&mut self) -> Option<Job> {
+        let Entry::Occupied(mut line) = self.lines.entry(self.turns.pop_front()?) else { return None };
+        let job = line.get_mut().pop_front();
+        if line.get().is_empty() {
+            line.remove();
+        } else {
+            self.turns.push_back(*line.key());
+        }
+        job
+    }
+}
+
+fn run(connection: &Connection, (queue, stirred): &(Mutex<Queue>, Condvar)) {
+    let mut next_sweep = Instant::now() + REST;
+    loop {
+        let mut waiting = lock(queue);
+        if waiting.turns.is_empty() {
+            if waiting.is_closed {
+                return;
+            }
+            waiting.is_waited_on = true;
+            let rest = next_sweep.saturating_duration_since(Instant::now());
+            waiting = stirred.wait_timeout(waiting, rest).unwrap_or_else(PoisonError::into_inner).0;
+            waiting.is_waited_on = false;
+        }
+        drop(waiting);
+        let mut answers = Vec::new();
+        let committed = transact(connection, |batch| {
+            let mut weight = 0;
+            while let Some(job) = (weight < HEAVIEST).then(|| lock(queue).pop()).flatten() {
+                weight += job.bytes + PAGE;
+                answers.push((job.done, Ok(0)));
+                answers.last_mut().expect("it was just added").1 = (job.work)(batch)?;
+            }
+            Ok(())
+        });
+        let committed = committed.map_err(|error| failure(&error));
+        for (done, answer) in answers {
+            let _ = done.send(committed.clone().and(answer));
+        }
+        if Instant::now() >= next_sweep {
+            // What cannot be removed now is still there for the next look.
+            let has_more = transact(connection, Batch::sweep).unwrap_or(false);
+            next_sweep = Instant::now() + if has_more { BREATH } else { REST };
+        }
+    }
+}
+
+fn transact<'a, R>(
+    connection: &'a Connection,
+    work: impl FnOnce(&mut Batch<'a>) -> rusqlite::Result<R>,
+) -> rusqlite::Result<R> {
+    let mut batch = Batch::new(connection);
+    let outcome = work(&mut batch).and_then(|answer| batch.commit().map(|()| answer));
+    if !connection.is_autocommit() {
+        let _ = connection.execute_batch("ROLLBACK");
+    }
+    outcome
+}
