@@ -31,3 +31,7 @@ fuzz seconds="600" *targets:
 # The long runs of the actor tests: 1,000,000 steps against the model, 3,000 reloads, and 20 minutes of everything.
 soak:
     HANKI_SOAK=1 cargo test --workspace --test upgrades -- --nocapture --test-threads 1
+
+# The server at full size: 200 kills, with upgrades too; a full disk; a noisy tenant; 1,000 tenants and 1,000,000 actors.
+server-soak *tests:
+    scripts/server-soak {{tests}}

@@ -1,0 +1,154 @@
+//! The data directory of a server on its own.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::{ADMIN, COUNTER, COUNTER_V2, Connection, HANKI, Server, Tenant, WORLD, deployed, launch, until};
+
+fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn holds(directory: &Path, text: &str) -> bool {
+    let has_it = |bytes: Vec<u8>| bytes.windows(text.len()).any(|part| part == text.as_bytes());
+    std::fs::read_dir(directory).unwrap().any(|file| std::fs::read(file.unwrap().path()).is_ok_and(has_it))
+}
+
+#[test]
+fn a_second_server_and_a_store_that_is_not_ours_are_refused() {
+    let (mut server, acme) = deployed("counter", COUNTER);
+    assert!(refusal(&mut server.command()).contains("in use by another server"));
+    assert_eq!(acme.call("counter/actors/ada/add", json!([1])), 1);
+    server.terminate();
+    assert!(server.wait().success());
+    assert!(refusal(server.command().env("HANKI_ADMIN_TOKEN", "")).contains("not empty"));
+
+    // SQLite keeps `user_version` at offset 60, and `application_id` at 68.
+    let path = server.data.join("store.sqlite");
+    let sound = std::fs::read(&path).unwrap();
+    for (at, words) in [(63, "from a newer Hanki"), (68, "other program's"), (0, "not a database")] {
+        let mut changed = sound.clone();
+        changed[at] += 1;
+        std::fs::write(&path, &changed).unwrap();
+        let said = refusal(&mut server.command());
+        assert!(said.contains(words) && std::fs::read(&path).unwrap() == changed, "{said}");
+    }
+}
+
+#[test]
+fn tokens_are_kept_private_and_the_log_is_json() {
+    let (mut server, acme) = deployed("counter", COUNTER);
+    assert!(holds(&server.data, "counter") && !holds(&server.data, &acme.token) && !holds(&server.data, ADMIN));
+    until("the upload is logged", || server.log().contains("deployed"));
+    let log: Vec<Value> = server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(log.iter().any(|line| line["tenant"] == "acme" && line["plugin"] == "counter" && line["version"] == 1));
+    assert!(!server.log().contains(&acme.token));
+    server.kill();
+
+    let mut tokens = Vec::new();
+    for _ in 0..2 {
+        let (mut child, address) = launch(server.command().env_remove("HANKI_ADMIN_TOKEN").stderr(Stdio::null()));
+        let token = std::fs::read_to_string(server.data.join("admin-token")).unwrap();
+        let status =
+            |token| Connection::to(&address).unwrap().ask(Some(token), "GET", "/metrics", None, b"").unwrap().status;
+        let statuses = (status(token.trim()), status(ADMIN));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(statuses, (200, 401));
+        tokens.push(token);
+    }
+    assert_eq!(tokens[0], tokens[1]);
+    for name in ["", "admin-token", "store.sqlite", "store.sqlite-wal", "cache"] {
+        assert_eq!(server.data.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+}
+
+#[test]
+fn machine_code_that_is_damaged_or_gone_is_made_again() {
+    let (mut server, acme) = deployed("counter", COUNTER);
+    acme.call("counter/actors/ada/add", json!([4]));
+    acme.deploy("counter", COUNTER_V2).success();
+    server.kill();
+    let cached: Vec<_> =
+        std::fs::read_dir(server.data.join("cache")).unwrap().map(|file| file.unwrap().path()).collect();
+    let bytes = std::fs::read(&cached[0]).unwrap();
+    std::fs::write(&cached[0], &bytes[..bytes.len() / 2]).unwrap();
+    std::fs::remove_file(&cached[1]).unwrap();
+    server.restart();
+    assert_eq!(server.find(&acme).call("counter/actors/ada/tenths", json!([])), 40);
+}
+
+#[test]
+fn a_backup_of_a_busy_server_has_all_that_was_answered_before() {
+    let (server, acme) = deployed("world", WORLD);
+    acme.deploy("counter", COUNTER).success();
+    acme.call("world/call/save", json!(["file", "kept"]));
+    let target = server.scratch.path().join("backup");
+    let back_up = || {
+        let mut command = Command::new(HANKI);
+        command.args(["backup", "--data"]).args([&server.data, &target]);
+        command
+    };
+    let add = || acme.call("counter/actors/ada/add", json!([1])).as_u64().unwrap();
+    let (before, mut backup) = (add(), back_up().spawn().unwrap());
+    while backup.try_wait().unwrap().is_none() {
+        add();
+    }
+    assert!(backup.wait().unwrap().success());
+    assert!(refusal(&mut back_up()).contains("there already"));
+
+    let restored = Server::start_on(Some(target.clone()));
+    assert!(
+        (before..add()).contains(&restored.find(&acme).call("counter/actors/ada/get", json!([])).as_u64().unwrap())
+    );
+    assert_eq!(restored.find(&acme).call("world/call/load", json!(["file"])), "kept");
+}
+
+#[test]
+fn connections_that_send_nothing_do_not_use_up_the_server() {
+    let (mut server, acme) = deployed("world", WORLD);
+    server.kill();
+    let (serve, mut limited) = (server.command(), Command::new("bash"));
+    limited.args(["-c", "ulimit -n 400 && exec \"$@\"", "-"]).arg(serve.get_program()).args(serve.get_args());
+    let (mut child, address) = launch(limited.stderr(Stdio::null()));
+    let idle: Vec<_> = (0..450).map(|_| Connection::to(&address).unwrap()).collect();
+    let acme = Tenant { address, ..acme };
+    let answers = (acme.deploy("counter", COUNTER), acme.post("world/actors/ada/roll", json!([])));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!((answers.0.status, answers.1.status, idle.len()), (200, 200, 450));
+}
+
+/// A server of the first release wrote `fixtures/store-1.sqlite`, whose receipts were then set to expire in the year 3000.
+/// It is never made again: a new format gets a fixture of its own.
+#[test]
+fn what_was_stored_in_format_1_still_opens() {
+    let data = tempfile::tempdir().unwrap();
+    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-1.sqlite")).unwrap();
+    let server = Server::start_on(Some(data.path().into()));
+    let token = include_str!("fixtures/store-1.token").trim().into();
+    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    let shown = server.admin("GET", "/v1/tenants/acme", "").success();
+    assert_eq!((&shown["limits"]["timeout_ms"], &shown["grants"]["net"]), (&json!(9000), &json!(["example.com"])));
+    assert_eq!(shown["plugins"], json!([{"name": "counter", "version": 2}, {"name": "world", "version": 1}]));
+    // A journal of the first version; a snapshot of the second with a journal; and a journal alone.
+    let tenths = ["ada", "bob", "cy"].map(|key| acme.call(&format!("counter/actors/{key}/tenths"), json!([])));
+    assert_eq!(tenths, [30, 110, 70]);
+    assert_eq!(acme.post_once("first", "counter/actors/bob/add", json!([5])).ok(), 5);
+    assert_eq!(
+        acme.post_once("second", "counter/actors/ada/take", json!([9])).error(422, "Thrown", "")["thrown"]["by"],
+        6
+    );
+    assert_eq!(
+        acme.ask("PUT", "counter", Some("upgrade"), include_str!("fixtures/store-1.hk")).success()["version"],
+        2
+    );
+    acme.deploy("counter", COUNTER).error(409, "StateMigrationRequired", "version 2");
+    // Its journal holds the answers of a file, a clock and a die, which are not asked again.
+    let notes = acme.call("world/actors/ada/notes", json!([]));
+    assert!(notes == json!(["é".repeat(140_000), include_str!("fixtures/store-1.roll").trim()]));
+    acme.post("world/call/load", json!(["rolls"])).error(422, "Thrown", "NotFound");
+}
