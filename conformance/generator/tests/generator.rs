@@ -37,6 +37,12 @@ fn source_past_the_size_limit_is_refused() {
     assert_eq!(mutate::answer(&comment(MAX_SOURCE_BYTES + 1)), Ok(Answer::Refused(Code::TooLarge)));
 }
 
+#[test]
+fn exports_past_the_limit_are_refused() {
+    let source = String::from_iter((0..=10_000).map(|n| format!("pub def f{n}()\nend\n")));
+    assert_eq!(mutate::answer(&source), Ok(Answer::Refused(Code::TooLarge)));
+}
+
 fn all_answer(extremes: &[Extreme], size: usize, is_right: impl Fn(Answer) -> bool) {
     let answers = extremes.iter().map(|extreme| (extreme.name, mutate::answer(&(extreme.source)(size))));
     let wrong: Vec<_> = answers.filter(|(_, answer)| !answer.clone().is_ok_and(&is_right)).collect();

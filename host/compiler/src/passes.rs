@@ -20,6 +20,8 @@ pub enum Pass {
     Ranges,
     /// Drops repeated tests for a count of 1.
     Unique,
+    /// Takes the first round out of a loop, so that later ones need no such test.
+    Peel,
     /// Gives up a count without a call, where that happens often.
     Release,
     /// Picks between two cheap values without a branch.
@@ -31,9 +33,9 @@ pub enum Pass {
 }
 
 impl Pass {
-    pub const ALL: [Pass; 13] = {
+    pub const ALL: [Pass; 14] = {
         use Pass::*;
-        [Move, Inline, Trim, Simplify, Dead, Merge, Thread, Ranges, Unique, Release, Select, Unroll, Pack]
+        [Move, Inline, Trim, Simplify, Dead, Merge, Thread, Ranges, Unique, Peel, Release, Select, Unroll, Pack]
     };
 }
 

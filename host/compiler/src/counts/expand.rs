@@ -7,25 +7,38 @@ use crate::ir::{
 };
 
 /// In a loop or a function that does more than this each time, a call for each release is lost in the rest.
-const MOST_EXPANDED: usize = 150;
+const MOST_EXPANDED: usize = 160;
 
-/// For each function, which blocks belong to a small body that may run many times in one call: a loop, or a function
-/// that recurses or is reached from a loop.
-pub(super) fn hot_blocks(module: &Module, groups: &[Component]) -> Vec<Vec<bool>> {
-    let (mut is_repeated, mut hot) = (vec![false; module.functions.len()], vec![Vec::new(); module.functions.len()]);
+/// Which functions may run many times in one call: those that recurse, or are reached from a loop.
+pub(super) fn repeated(module: &Module, groups: &[Component]) -> Vec<bool> {
+    let mut is_repeated = vec![false; module.functions.len()];
     for (group, &id) in groups.iter().rev().flat_map(|group| group.nodes.iter().map(move |id| (group, id))) {
         let function = &module.functions[id];
-        let flow = Flow::new(function);
-        let (cold, loops, mut sizes) = (flow.cold(function), flow.loops().innermost, vec![0; function.blocks.len()]);
-        let body = |block: usize| loops[block].map_or(0, BlockId::index);
-        function.blocks.iter().enumerate().for_each(|(at, block)| sizes[body(at)] += 1 + block.instructions.len());
-        for (at, block) in function.blocks.iter().enumerate() {
-            let repeats = !cold[at] && (group.is_cycle || is_repeated[id] || loops[at].is_some());
-            block.callees().for_each(|callee| is_repeated[callee.index()] |= repeats);
-            hot[id].push(repeats && sizes[body(at)] <= MOST_EXPANDED);
+        is_repeated[id] |= group.is_cycle;
+        for (block, _) in function.blocks.iter().zip(bodies(function, is_repeated[id])).filter(|(_, body)| body.1) {
+            block.callees().for_each(|callee| is_repeated[callee.index()] = true);
         }
     }
-    hot
+    is_repeated
+}
+
+/// For each block: the header of its loop, or else the entry; and whether it may run many times.
+fn bodies(function: &Function, is_repeated: bool) -> Vec<(usize, bool)> {
+    let flow = Flow::new(function);
+    let body = |(is_cold, header): (bool, Option<BlockId>)| {
+        (header.map_or(0, BlockId::index), !is_cold && (is_repeated || header.is_some()))
+    };
+    flow.cold(function).into_iter().zip(flow.loops().innermost).map(body).collect()
+}
+
+/// Which blocks belong to a small body that may run many times.
+pub(super) fn hot_blocks(function: &Function, is_repeated: bool) -> Vec<bool> {
+    if !function.instructions().any(|instruction| matches!(instruction.op, Op::Release(_))) {
+        return Vec::new();
+    }
+    let (bodies, mut sizes) = (bodies(function, is_repeated), vec![0; function.blocks.len()]);
+    function.blocks.iter().zip(&bodies).for_each(|(block, (body, _))| sizes[*body] += 1 + block.instructions.len());
+    bodies.into_iter().map(|(body, repeats)| repeats && sizes[body] <= MOST_EXPANDED).collect()
 }
 
 /// A release in a `hot` block only makes its call for the last count.

@@ -10,10 +10,10 @@ mod ownership;
 mod unique;
 
 use crate::graph::Component;
-use crate::ir::flow::Flow;
+use crate::ir::flow::{Flow, order};
 use crate::ir::{FuncId, Module};
 use crate::passes::{Pass, Passes};
-use crate::threads;
+use crate::{optimise, threads};
 pub(crate) use ownership::Signatures;
 
 /// The functions' blocks must be in order. Fails with one that keeps too many references alive at once for the budget.
@@ -25,7 +25,7 @@ pub(crate) fn count(
     passes: Passes,
 ) -> Result<(), FuncId> {
     groups.iter().for_each(|group| signatures.infer(module, group));
-    let hot = if passes.has(Pass::Release) { expand::hot_blocks(module, groups) } else { Vec::new() };
+    let is_repeated = expand::repeated(module, groups);
     let results = threads::callees_first(&mut module.functions, groups, |id, function, earlier| {
         let mut unique = Vec::new();
         if function.values.iter().any(|kind| kind.is_ref()) {
@@ -34,11 +34,18 @@ pub(crate) fn count(
             insert::insert(function, &flow, &holds, signatures, budget)?;
             if passes.has(Pass::Unique) {
                 let results = |callee| earlier.get(callee).and_then(|(_, found)| Option::as_deref(found?));
-                unique =
-                    unique::answer_tests(function, &flow, signatures, &|callee| results(callee).unwrap_or_default());
+                let results = |callee| results(callee).unwrap_or_default();
+                unique = unique::answer_tests(function, &flow, signatures, &results);
+                if passes.has(Pass::Peel) && optimise::peel(function) {
+                    order(function);
+                    let flow = Flow::new(function);
+                    unique = unique::answer_tests(function, &flow, signatures, &results);
+                }
             }
         }
-        expand::expand(function, &module.heaps, hot.get(id.index()).map_or(&[], |hot| hot));
+        let hot =
+            if passes.has(Pass::Release) { expand::hot_blocks(function, is_repeated[id.index()]) } else { Vec::new() };
+        expand::expand(function, &module.heaps, &hot);
         Some(unique)
     });
     results.into_iter().try_for_each(|(id, unique)| unique.map(drop).ok_or(id))

@@ -17,6 +17,9 @@ use crate::resolve::types::Ty;
 use crate::source::Span;
 use crate::{BuildOptions, Purpose, Target};
 
+/// `wit-component` goes through all of them for each.
+const MOST_TYPED_EXPORTS: usize = 10_000;
+
 /// Lowers every function that needs no type argument, for the errors that this finds.
 pub(crate) fn verify(program: &Program) -> Result<(), Problem> {
     let options = BuildOptions::default();
@@ -50,6 +53,11 @@ pub(crate) fn lower(
     cx.has_host = !is_portable || has_effects || cx.hooks.is_some();
     if !matches!(options.target, Target::Probe | Target::Replacements) {
         cx.effects = manifest.effects();
+    }
+    if let Some((extra, _)) = typed.get(MOST_TYPED_EXPORTS).filter(|_| is_portable) {
+        let message = format!("a built module has at most {MOST_TYPED_EXPORTS} `pub` functions");
+        return Err(Problem::new(Code::TooLarge, program.function(*extra).span(), message)
+            .help("make some private, or split it"));
     }
     if !is_portable {
         cx.place_inbox();

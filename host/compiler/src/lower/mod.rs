@@ -177,7 +177,7 @@ impl<'a> Lowerer<'a> {
             simple_constants: HashMap::default(),
             imports: HashMap::default(),
             growth: Vec::new(),
-            moves: None,
+            moves: (!options.unoptimised).then(Default::default),
             current: None,
             problem: None,
         }

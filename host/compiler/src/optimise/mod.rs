@@ -18,6 +18,7 @@ use crate::ir::flow::{Flow, order};
 use crate::ir::{FuncId, Function, Module};
 use crate::passes::{Pass, Passes};
 use crate::threads;
+pub(crate) use unroll::peel;
 
 /// Each round can open up more for the next, but few functions gain past this many.
 const MOST_ROUNDS: usize = 5;
