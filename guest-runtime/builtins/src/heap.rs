@@ -11,6 +11,7 @@ use core::ptr::{self, NonNull};
 use crate::Global;
 
 const WASM_PAGE: usize = 1 << 16;
+const HUGE_PAGE: usize = 2 << 20;
 const SYSTEM_PAGE: usize = 1 << 12;
 const ALIGN: usize = 8;
 /// The free lists for each power of two.
@@ -87,6 +88,11 @@ unsafe extern "C" fn heap_grow(block: usize, size: usize) -> bool {
 
         // A quarter more, or as much of that as the limit allows.
         let mut extra = *end / 4;
+        if *end >= 2 * HUGE_PAGE {
+            // A large heap ends on a huge page, so that the host can back all of it with those.
+            extra += needed.max(end.wrapping_add(extra)).wrapping_neg() % HUGE_PAGE
+                + needed.saturating_sub(end.wrapping_add(extra));
+        }
         let new_end = loop {
             let new_end = needed.max(end.wrapping_add(extra) & !(SYSTEM_PAGE - 1));
             let missing = new_end.div_ceil(WASM_PAGE).saturating_sub(wasm32::memory_size::<0>());
