@@ -116,7 +116,7 @@ impl<P: Plugin> Builder<P> {
         self.with(|settings| settings.grants.read.push(path.into()))
     }
 
-    /// Lets it read and write there. The path need not exist yet if its parent does.
+    /// Lets it read and write there. The path need not exist yet.
     pub fn allow_write(self, path: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.grants.write.push(path.into()))
     }

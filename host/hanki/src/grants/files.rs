@@ -39,8 +39,10 @@ struct Grant {
     root: PathBuf,
     /// Absolute, as it was written.
     written: PathBuf,
-    /// The root, or its parent where the root is a file or does not exist yet.
+    /// The root; or where that is a file or does not exist yet, the nearest directory above it that does.
     directory: Arc<Dir>,
+    /// The directories between that one and the root, none of which existed when this was granted.
+    between: PathBuf,
     is_directory: bool,
     access: Access,
     _descriptor: Option<Hold>,
@@ -97,7 +99,7 @@ impl FileError {
     }
 
     pub fn is_not_found(&self) -> bool {
-        matches!(self, FileError::Io(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+        matches!(self, FileError::Io(error) if is_missing(error))
     }
 }
 
@@ -110,6 +112,7 @@ impl Files {
                     root,
                     written,
                     directory,
+                    between: PathBuf::new(),
                     is_directory: true,
                     access: Access::Write,
                     _descriptor: None,
@@ -216,18 +219,15 @@ impl Files {
     fn grant(&self, path: &Path, access: Access, host: &Host) -> Result<Grant, FileError> {
         let place = self.locate(path, access, Follow::Yes)?;
         let is_directory = match place.metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && access == Access::Write => false,
+            Err(error) if is_missing(&error) => false,
             found => found?.is_dir(),
         };
-        let directory = match place.path.parent() {
-            _ if is_directory => place.open_directory()?,
-            _ if place.path == place.grant.root => place.grant.directory.clone(),
-            parent => Place { path: parent.unwrap_or(&place.path).into(), ..place.clone() }.open_directory()?,
-        };
+        let (directory, between) =
+            if is_directory { (place.open_directory()?, PathBuf::new()) } else { place.above()? };
         // The host's own grants are its business; those that a plugin makes count as its open files.
         let descriptor = (!self.is_everything).then(|| host.0.budget.hold(Resource::Files, 1)).transpose()?;
         let written = std::path::absolute(path)?;
-        Ok(Grant { root: place.path, written, directory, is_directory, access, _descriptor: descriptor })
+        Ok(Grant { root: place.path, written, directory, between, is_directory, access, _descriptor: descriptor })
     }
 
     /// The absolute path with no `..` and no links, or `None` if working that out would tell of files outside.
@@ -277,6 +277,10 @@ impl Files {
     }
 }
 
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 /// `Path` itself takes no notice of this.
 fn ends_in_slash(path: &Path) -> bool {
     let bytes = path.as_os_str().as_encoded_bytes();
@@ -291,15 +295,45 @@ fn steps(path: &Path) -> Vec<OsString> {
 impl Place {
     /// The directory to work in, and the path beneath it.
     pub fn at(&self) -> io::Result<(Arc<Dir>, &Path)> {
-        let Grant { root, directory, is_directory, .. } = &*self.grant;
+        let Grant { root, directory, between, is_directory, .. } = &*self.grant;
         let beneath = self.path.strip_prefix(root).unwrap_or(&self.path);
         let name = Path::new(root.file_name().unwrap_or_default());
+        let parent = || between.iter().try_fold(directory.clone(), |above, step| open_directory(&above, step.as_ref()));
         Ok(match (is_directory, beneath.as_os_str().is_empty()) {
             (true, true) => (directory.clone(), Path::new(".")),
             (true, false) => (directory.clone(), beneath),
-            (false, true) => (directory.clone(), name),
-            (false, false) => (open_directory(directory, name)?, beneath),
+            (false, true) => (parent()?, name),
+            (false, false) => (open_directory(&*parent()?, name)?, beneath),
         })
+    }
+
+    /// The nearest directory above this that exists, and the steps from there to this one's parent.
+    fn above(&self) -> io::Result<(Arc<Dir>, PathBuf)> {
+        let Grant { root, directory, between, .. } = &*self.grant;
+        let parent = self.path.parent().unwrap_or(&self.path);
+        let from = |above: &Path| parent.strip_prefix(above).unwrap_or(parent).to_owned();
+        for above in parent.ancestors().take_while(|above| above.starts_with(root)) {
+            match (Place { path: above.into(), ..self.clone() }).open_directory() {
+                Err(error) if is_missing(&error) => {}
+                opened => return Ok((opened?, from(above))),
+            }
+        }
+        Ok((directory.clone(), between.join(from(root.parent().unwrap_or(root)))))
+    }
+
+    /// Makes the missing directories that lead to its grant, each through `charged`.
+    pub fn make_way(
+        &self,
+        charged: impl Fn(&dyn Fn() -> io::Result<()>) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let mut above = self.grant.directory.clone();
+        for step in &self.grant.between {
+            if above.symlink_metadata(step).is_err() {
+                charged(&|| above.create_dir(step))?;
+            }
+            above = open_directory(&above, step.as_ref())?;
+        }
+        Ok(())
     }
 
     /// Of a link itself, where the path ends in one.

@@ -107,6 +107,9 @@ pub(crate) fn make_directory(owner: &Owner, path: &Path, parents: bool) -> Resul
     let files = &owner.authority().files;
     let place = files.locate(path, Access::Write, Follow::Yes)?;
     let _measuring = lock(&owner.disk);
+    if parents {
+        place.make_way(|create| charged(owner, ENTRY_BYTES, create))?;
+    }
     let upwards = place.path.ancestors().map_while(|above| files.locate(above, Access::Write, Follow::No).ok());
     let missing: Vec<Place> = match parents {
         true => upwards.take_while(|above| !above.metadata().is_ok_and(|found| found.is_dir())).collect(),
