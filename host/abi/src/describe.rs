@@ -26,7 +26,7 @@ pub struct Description {
     /// Those of `io`, `fs` and `net` that its imports let it ask for.
     pub effects: Vec<String>,
     pub imports: Vec<Import>,
-    /// Its `main!`, or for a WASI command, `run`.
+    /// Its `main!`, or the `run` of a WASI command from another language.
     pub main: Option<Function>,
     pub exports: Vec<Function>,
     pub constants: Vec<Typed>,
@@ -133,7 +133,9 @@ impl Description {
         for item in surface.exports.iter().filter(|item| !listed.contains(&item.name)) {
             for function in item.functions.iter().filter(|_| !item.name.starts_with("hanki:plugin/")) {
                 match &function.signature {
-                    Ok(run) if item.name.starts_with("wasi:cli/run@") => made.main = Some(types.function(run)),
+                    Ok(run) if item.name.starts_with("wasi:cli/run@") => {
+                        made.main.get_or_insert_with(|| types.function(run));
+                    }
                     Ok(signature) => made.exports.push(types.function(signature)),
                     Err(why) => {
                         made.unexported.push(crate::Unexported { name: function.name.clone(), reason: why.clone() });

@@ -206,7 +206,9 @@ pub(crate) fn is_wasm(bytes: &[u8]) -> bool {
 
 /// The text of a source file, or what is wrong with it.
 pub(crate) fn source_text(bytes: Vec<u8>) -> Result<String, String> {
-    if bytes.len() > MAX_SOURCE_BYTES {
+    if bytes.starts_with(b"\x7fELF") {
+        return Err("it is a native executable, and neither source nor a component".into());
+    } else if bytes.len() > MAX_SOURCE_BYTES {
         return Err(format!("it is larger than the limit of {} of source", text::size(MAX_SOURCE_BYTES as u64)));
     }
     String::from_utf8(bytes).map_err(|error| {
