@@ -197,7 +197,9 @@ pub(crate) fn component(
     let (resolve, id) = world.resolve().map_err(|error| internal(&error))?;
     wit_component::embed_component_metadata(&mut core, &resolve, id, wit_component::StringEncoding::UTF8)
         .map_err(|error| internal(&error))?;
-    let mut encoder = wit_component::ComponentEncoder::default().module(&core).map_err(|error| internal(&error))?;
+    // Merging would raise each WASI import to the latest version that the world names, used or not.
+    let encoder = wit_component::ComponentEncoder::default().merge_imports_based_on_semver(false);
+    let mut encoder = encoder.module(&core).map_err(|error| internal(&error))?;
     let mut component = encoder.encode().map_err(|error| internal(&error))?;
     direct::append(&mut component).map_err(|error| internal(&error))?;
     let manifest = serde_json::to_vec(manifest).map_err(|error| internal(&error))?;
