@@ -68,6 +68,11 @@ impl Contract {
     pub(crate) fn dynamic(interface: Arc<hanki_abi::Interface>) -> Arc<Contract> {
         Arc::new(Contract { direct: vec![false; interface.methods.len()], interface, is_from_wit: false })
     }
+
+    /// WIT has no `!`, so with an actor all of its methods are handlers.
+    pub(crate) fn is_for_handler(&self, method: &str) -> bool {
+        self.is_from_wit || method.ends_with('!')
+    }
 }
 
 /// The signature of a Rust method. A `Result` whose error Hanki could throw is a throw.

@@ -14,7 +14,12 @@ impl Requirements {
     pub fn mismatches(&self, manifest: &Manifest) -> Vec<Mismatch> {
         let exports = manifest.exports.iter().map(|export| (name(&export.signature.name), Ok(&export.signature)));
         let hidden = manifest.unexported.iter().map(|hidden| (name(&hidden.name), Err(&*hidden.reason)));
-        self.compare(hidden.chain(exports).collect(), &manifest.externs)
+        let of_functions = self.compare(hidden.chain(exports).collect(), &manifest.externs);
+        let of_actors = manifest.actors.iter().filter(|actor| actor.public).map(|actor| {
+            let handlers = actor.handlers.iter().filter_map(|handler| handler.signature.as_ref());
+            self.compare(handlers.map(|handler| (name(&handler.name), Ok(handler))).collect(), &manifest.externs)
+        });
+        std::iter::once(of_functions).chain(of_actors).min_by_key(Vec::len).unwrap_or_default()
     }
 
     /// As [`mismatches`](Self::mismatches), for a component from any language.

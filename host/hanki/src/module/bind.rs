@@ -60,6 +60,11 @@ impl Bound {
         }
     }
 
+    /// Whether the method is a message, if the module is a Hanki actor.
+    pub fn is_for_handler(&self, name: &str) -> bool {
+        self.contract.as_ref().map_or(name.ends_with('!'), |contract| contract.is_for_handler(name))
+    }
+
     pub fn has_contract(&self) -> bool {
         self.contract.is_some()
     }
@@ -72,21 +77,22 @@ type Mismatch = (String, String);
 fn sole_actor(code: &Code, wanted: &Wanted) -> Option<usize> {
     let mut public = (0..code.actors.len()).filter(|&kind| code.actors[kind].declared.public);
     let (Wanted::Functions(only), Some(kind), None) = (wanted, public.next(), public.next()) else { return None };
-    let is_it = |name: &String| only.as_ref().is_none_or(|only| wit::name(only) == wit::name(name));
-    (only.is_none() || code.actors[kind].declared.handlers.iter().any(|handler| is_it(&handler.name))).then_some(kind)
+    only.as_ref().is_none_or(|only| handles(code, kind, only)).then_some(kind)
+}
+
+fn handles(code: &Code, kind: usize, name: &str) -> bool {
+    code.actors[kind].declared.handlers.iter().any(|handler| wit::name(&handler.name) == wit::name(name))
 }
 
 /// Binds the `!` methods to the one `pub actor` that has them, or else to functions.
 fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option<Target>>), Mismatch> {
     let functions = bind_all(code, contract, None);
-    let methods = &contract.interface.methods;
-    let actions =
-        || methods.iter().map(|method| &method.signature.name).enumerate().filter(|(_, name)| name.ends_with('!'));
-    let first_handled = |kind: usize| {
-        let handlers = &code.actors[kind].declared.handlers;
-        let is_it = |handler: &str, name: &str| wit::name(handler) == wit::name(name);
-        actions().find(|(_, name)| handlers.iter().any(|handler| is_it(&handler.name, name))).map(|(_, name)| name)
-    };
+    if contract.is_from_wit && functions.is_ok() {
+        return Ok((None, functions?));
+    }
+    let names = || contract.interface.methods.iter().map(|method| &method.signature.name).enumerate();
+    let actions = || names().filter(|(_, name)| contract.is_for_handler(name));
+    let first_handled = |kind: usize| actions().map(|(_, name)| name).find(|name| handles(code, kind, name));
     let public = (0..code.actors.len()).filter(|&kind| code.actors[kind].declared.public);
     let (mut matching, mut nearest) = (None::<(usize, _)>, None);
     for (kind, method) in public.filter_map(|kind| Some((kind, first_handled(kind)?))) {
@@ -106,10 +112,10 @@ fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option
         return Err((method.clone(), format!("both {rival} and the actor `{}` match; only one may", name(kind))));
     }
     // Defaults alone do not make up for an actor that was surely meant.
-    let has_actions = |targets: &[Option<Target>]| actions().any(|(at, _)| targets[at].is_some());
+    let has_actions = functions.as_ref().is_ok_and(|targets| actions().any(|(at, _)| targets[at].is_some()));
     match (matching, functions, nearest) {
         (Some((kind, targets)), ..) => Ok((Some(kind), targets)),
-        (None, Ok(targets), nearest) if nearest.is_none() || has_actions(&targets) => Ok((None, targets)),
+        (None, Ok(targets), nearest) if nearest.is_none() || has_actions => Ok((None, targets)),
         (None, functions, nearest) => Err(nearest.or(functions.err()).expect("one of them does not match")),
     }
 }
@@ -122,7 +128,7 @@ fn bind_all(code: &Code, contract: &Contract, actor: Option<usize>) -> Result<Ve
         code.callable(actor).map(|(at, found)| ((key(&found.signature.name), found.actor), at)).collect();
     let bind = |method: &Method| {
         let expected = &method.signature;
-        let actor = actor.filter(|_| expected.name.ends_with('!'));
+        let actor = actor.filter(|_| contract.is_for_handler(&expected.name));
         let target = match by_name.get(&(key(&expected.name), actor)) {
             Some(&at) => bind(expected, at, &code.functions[at], contract.is_from_wit).map(Some),
             None => match (near_miss(expected, code, actor), actor) {

@@ -208,7 +208,7 @@ impl Module {
             generation: version.generation.into(),
             mode: (Mode::of(code) as u8).into(),
             pace: asynchronous::Pace::new(code.is_self_contained),
-            messages: methods.map(|method| !code.is_hanki || method.signature.name.ends_with('!')).collect(),
+            messages: methods.map(|method| !code.is_hanki || bound.is_for_handler(&method.signature.name)).collect(),
             current: Mutex::new(Some(version)),
             root,
             turn: turn::Turn::default(),

@@ -216,4 +216,9 @@ fn an_interface_can_come_from_wit() {
         .reload(source(&(Ranker::to_hanki() + "pub def top!(t: string, n: int) -> List<Row> [io]\n  []\nend")))
         .unwrap();
     assert_eq!(ranker.top("b", 1).unwrap(), []);
+
+    let actor = "pub actor Seen\n state rows: List<Row> = []\n on top!(word: string, count: int) -> List<Row>\n \
+        state.rows.push(Row(word: word, count: count))\n state.rows\n end\nend";
+    let seen: Ranker = load(&(Ranker::to_hanki() + actor));
+    assert_eq!([seen.top("a", 1).unwrap().len(), seen.top("b", 1).unwrap().len()], [1, 2]);
 }
