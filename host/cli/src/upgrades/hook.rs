@@ -148,33 +148,7 @@ fn declaration(layout: &mut Layout, part: u32, names: &mut Names) -> String {
 /// Adds a type from a module's signature to the layout, and gives its position.
 fn add(layout: &mut Layout, shape: &Shape) -> u32 {
     let inner = Vec::from_iter(shape.parts().map(|part| add(layout, part)));
-    let sum = |variants: [(&str, &[u32]); 2]| Part::Sum {
-        name: shape.to_string(),
-        variants: variants.map(|(name, payload)| (name.into(), payload.to_vec())).into(),
-    };
-    let mut rest = inner.iter().copied();
-    let part = match shape {
-        Shape::Bool => Part::Bool,
-        Shape::Integer(integer) => Part::Integer(*integer),
-        Shape::F32 => Part::F32,
-        Shape::F64 => Part::F64,
-        Shape::String => Part::String,
-        Shape::Bytes => Part::Bytes,
-        Shape::List(_) => Part::List(inner[0]),
-        Shape::Set(_) => Part::Set(inner[0]),
-        Shape::Map(..) => Part::Map(inner[0], inner[1]),
-        Shape::Option(_) => sum([("None", &[]), ("Some", &inner)]),
-        Shape::Result(..) => sum([("Ok", &inner[..1]), ("Err", &inner[1..])]),
-        Shape::Unit | Shape::Tuple(_) => Part::Tuple(inner),
-        Shape::Struct { name, fields } => Part::Struct {
-            name: name.clone(),
-            fields: fields.iter().map(|field| field.name.clone()).zip(rest).collect(),
-        },
-        Shape::Sum { name, variants } => {
-            let variants = variants.iter().map(|v| (v.name.clone(), rest.by_ref().take(v.payload.len()).collect()));
-            Part::Sum { name: name.clone(), variants: variants.collect() }
-        }
-    };
+    let part = Part::of(shape, inner);
     layout.parts.iter().position(|known| *known == part).unwrap_or_else(|| {
         layout.parts.push(part);
         layout.parts.len() - 1
