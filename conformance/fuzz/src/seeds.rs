@@ -8,6 +8,8 @@ use hanki::abi::{Hackable, Sections};
 use hanki::compiler::{BuildOptions, NoSources, Purpose, Source, check};
 use hanki::{Changes, Module, json};
 use hanki_fuzz::{CHECKSUM, KEEPER, KEEPERS, SNAPSHOT_HEAD, plugin};
+// Hanki is built with calls to its coverage hooks.
+use libfuzzer_sys as _;
 
 /// Larger ones slow each run down, and reach little more.
 const LARGEST: usize = 4000;

@@ -11,6 +11,7 @@ use wasmparser::{ExternalKind, Validator};
 fn around_a_module(data: &mut Unstructured) -> arbitrary::Result<Vec<u8>> {
     let config =
         wasm_smith::Config { max_imports: 0, min_funcs: 1, export_everything: true, ..Arbitrary::arbitrary(data)? };
+    let config = wasm_smith::Config { max_funcs: config.max_funcs.max(1), ..config };
     let config = wasm_smith::Config { gc_enabled: false, exceptions_enabled: false, threads_enabled: false, ..config };
     let module = wasm_smith::Module::new(config, data)?.to_bytes();
     let mut component = ComponentBuilder::default();

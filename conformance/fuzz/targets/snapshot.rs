@@ -1,19 +1,16 @@
-//! A snapshot is refused, or gives a sound state: one that can be read, changed, saved and restored.
+//! A snapshot is refused, or gives a state that can harm only its own plugin.
 #![no_main]
 
-use hanki::{Fault, JsonCallError, Module, json};
+use hanki::{Module, json};
 use hanki_fuzz::{KEEPER, plugin, sealed};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let restore = |snapshot: Vec<u8>| plugin().restore(snapshot).load(&*KEEPER);
     let _ = restore(data.into());
     let Ok::<Module, _>(keeper) = restore(sealed(data)) else { return };
-    for (name, arguments) in [("show", &[][..]), ("add", &[json!("ada"), json!(1)]), ("show", &[])] {
-        match keeper.call_json(name, arguments) {
-            // Shared values can stand for a tree that is too large to show.
-            Err(JsonCallError::Fault(report)) if matches!(report.fault, Fault::Timeout | Fault::OutOfMemory) => {}
-            outcome => drop(outcome.expect("the state is sound")),
-        }
+    let calls = [("show", &[][..]), ("add", &[json!("ada"), json!(1)]), ("show", &[])];
+    // A forged string need not be UTF-8, and shared values can stand for a tree that is too large to show.
+    if calls.map(|(name, arguments)| keeper.call_json(name, arguments)).iter().all(Result::is_ok) {
+        restore(keeper.snapshot().expect("it can be saved")).expect("what was saved opens");
     }
-    restore(keeper.snapshot().expect("it can be saved")).expect("what was saved opens");
 });

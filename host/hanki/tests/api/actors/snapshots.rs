@@ -121,3 +121,12 @@ fn a_snapshot_with_a_true_checksum_and_false_contents_costs_no_more_than_the_lim
         assert!(error.contains(why), "{error}");
     }
 }
+
+#[test]
+fn forged_text_that_is_not_utf_8_never_reaches_the_host() {
+    let mut bytes = filled();
+    let at = bytes.windows(2).position(|pair| pair == "é".as_bytes()).unwrap();
+    bytes[at] = 0xff;
+    let error = restored(&sealed(bytes), LIBRARY).unwrap().call_json("show", &[]).unwrap_err();
+    assert!(error.to_string().contains("a string is not UTF-8"), "{error}");
+}
