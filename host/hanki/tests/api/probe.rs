@@ -72,6 +72,22 @@ fn nothing_is_granted_at_first() {
 }
 
 #[test]
+fn a_withdrawn_grant_stops_at_once() {
+    let (at, server) = (tree(&["kept/a", "lost/b"]), Server::start());
+    let probe = start(plugin(&crate::host()).allow_read(at("kept")).allow_read(at("lost")).allow_net("127.0.0.1"));
+    let reach = || {
+        [
+            probe.says("read", &at("kept/a"), ""),
+            probe.says("read", &at("lost/b"), ""),
+            probe.says("get", &server.url("/"), ""),
+        ]
+    };
+    assert_eq!(reach(), ["kept/a", "lost/b", "200 hello"]);
+    probe.reload_with(crate::subject(), hanki::Grants::new().allow_read(at("kept"))).unwrap();
+    assert_eq!(reach(), ["kept/a", "denied", "denied"]);
+}
+
+#[test]
 fn one_variable_can_be_granted() {
     let probe = start(plugin(&crate::host()).allow_env("CARGO_PKG_NAME"));
     assert_eq!([probe.says("env", "CARGO_PKG_NAME", ""), probe.says("env", "PATH", "")], ["hanki", "unset"]);
