@@ -66,6 +66,21 @@ fn a_syntax_error_hides_no_error_in_another_function() {
 }
 
 #[test]
+fn any_mistake_may_be_the_one_too_many() {
+    let mistakes = [
+        "def f(): int\n  1\nend",
+        "def f() -> List<List<int>>= 1\nend",
+        "def f()\n  x = !y; z = a && b\nend",
+        "struct S\n  def f()\n  end\nend",
+        "actor A\n  migrate(old: B):1\n  end\nend",
+    ];
+    for (mistake, before) in mistakes.into_iter().flat_map(|mistake| (195..205).map(move |count| (mistake, count))) {
+        let earlier = (0..before).map(|n| format!("def f{n}()\n  1;\nend\n"));
+        assert_eq!(errors(&(String::from_iter(earlier) + mistake)).len(), 100);
+    }
+}
+
+#[test]
 fn a_column_counts_characters_however_long_the_line() {
     let text = format!("def a() -> string\n  \"{}\" + nothing\nend\n", "é".repeat(1000));
     assert_eq!(errors(&text), [(Code::UnknownName, 2, 1008)]);

@@ -182,8 +182,9 @@ impl Parser<'_> {
             Vec::new()
         };
         if self.kind() == Kind::Colon && !self.token(1).starts_line {
-            self.foreign("the result's type follows an arrow: `-> int`");
+            // This comes first, since one error too many moves on to the end of the file.
             self.lexed.tokens[self.at].kind = Kind::Arrow;
+            self.foreign("the result's type follows an arrow: `-> int`");
         }
         let result = self.eat_on_line(Kind::Arrow).then(|| self.ty());
         let effects = self.effects();
