@@ -1,5 +1,6 @@
 //! `just bench`: builds Hanki and its peers, races them row by row, and reports.
 
+mod chart;
 mod contestant;
 mod machine;
 mod race;
@@ -29,7 +30,7 @@ struct Options {
     /// How many samples each contestant gives for a row
     #[arg(long, default_value = "9")]
     rounds: NonZeroUsize,
-    /// Also rewrite the tables of docs/performance.md
+    /// Also rewrite the tables of docs/performance.md, and its chart
     #[arg(long, conflicts_with_all = ["names", "with"])]
     docs: bool,
     /// List the rows, and measure nothing
@@ -70,6 +71,7 @@ fn main() -> Result<()> {
     ensure!(failed.is_empty(), "could not measure {}", failed.join(", "));
     if options.docs {
         report::write_page(&root.join("docs/performance.md"), &outcomes, options.rounds.get())?;
+        chart::write(&root.join("docs/performance.svg"), &outcomes)?;
     }
     Ok(())
 }

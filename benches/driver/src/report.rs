@@ -59,9 +59,13 @@ impl Outcome {
         }
     }
 
+    pub fn value_text(&self, value: f64) -> String {
+        let (unit, scale) = self.unit(value);
+        format!("{} {unit}", three_digits(value * scale))
+    }
+
     fn figure_text(&self, figure: Figure) -> String {
-        let (unit, scale) = self.unit(figure.median);
-        format!("{} {unit} ±{:.0}%", three_digits(figure.median * scale), figure.spread * 100.0)
+        format!("{} ±{:.0}%", self.value_text(figure.median), figure.spread * 100.0)
     }
 
     /// For each peer: Hanki's figure, the peer, its figure, the ratio and the target.

@@ -1,7 +1,7 @@
 //! What is measured, against whom, and the targets.
 
 use harness::inputs::{OTHERS, SUITE};
-use harness::{Call, Interface, Job, Load};
+use harness::{Call, Hack, Interface, Job, Load};
 
 use crate::contestant::Contestant::{self, Erlang, Extism, Floor, Hanki, Luau, LuauUnlimited};
 
@@ -68,7 +68,7 @@ const CALLS: [(&str, &str, Call); 5] = [
 ];
 
 pub fn all() -> Vec<Row> {
-    [calls, loads, compute, instances, actors, effects, interfaces, compiler]
+    [calls, loads, compute, instances, actors, effects, interfaces, required, hackable, compiler]
         .into_iter()
         .flat_map(|group| group())
         .collect()
@@ -191,6 +191,33 @@ fn interfaces() -> Vec<Row> {
         })
     });
     rows.collect()
+}
+
+fn required() -> Vec<Row> {
+    let row = |(name, about, call)| {
+        let row = Row::new(format!("require/{name}"), about, Job::Call(call, Interface::Required));
+        Row { measure: Measure::Wall, ..row }.against_itself("`load!`", Job::Call(call, Interface::Module), None)
+    };
+    CALLS.map(row).into()
+}
+
+fn hackable() -> Vec<Row> {
+    let once = |name, about, hack| Row {
+        measure: Measure::Wall,
+        sampling: Sampling::Once,
+        ..Row::new(name, about, Job::Hack(hack))
+    };
+    let render = |is_hackable| Job::Hack(Hack::Render { is_hackable });
+    vec![
+        once("hackable/eval", "an expression that calls a function", Hack::Eval),
+        once("hackable/set", "replacing a function, and the next answer", Hack::Set),
+        Row::new("hackable/render", "a call", render(true)).against_itself("not hackable", render(false), None),
+        Row::new("hackable/hooks", "`fib(32)` that may replace itself", Job::Hack(Hack::Hooked)).against_itself(
+            "not hackable",
+            Job::Compute("recursion".into()),
+            None,
+        ),
+    ]
 }
 
 /// Ten times the lines may cost fifteen times as much, which allows for caches and still catches anything quadratic.

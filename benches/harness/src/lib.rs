@@ -39,6 +39,8 @@ pub enum Job {
     Reload(usize),
     /// Makes this many more small actors, calls each once, and keeps them.
     Idle { count: usize, hibernates: bool },
+    /// Something that only a hackable plugin does, or pays for.
+    Hack(Hack),
     /// The 99th percentile of messages to an actor, while this many of another plugin spin.
     Beside { spinning: usize, is_sent: bool },
 }
@@ -58,8 +60,22 @@ pub enum Interface {
     Typed,
     Json,
     Async,
-    /// From another Hanki module.
+    /// From another Hanki module, which has it from `load!`.
     Module,
+    /// The same, from `require!`.
+    Required,
+}
+
+/// All but the last are on the `markdown` plugin.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Hack {
+    Eval,
+    Set,
+    Render {
+        is_hackable: bool,
+    },
+    /// The `recursion` program, with a hook in each function.
+    Hooked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

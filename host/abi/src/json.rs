@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::ser::{Error, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::Value;
 
-use crate::wire::{Reader, WireError, write_bytes, write_count};
+use crate::wire::{Reader, WireError, to_string, write_bytes, write_count};
 use crate::{Field, Shape};
 
 /// JSON that does not fit its shape.
@@ -110,6 +110,11 @@ pub fn to_text(reader: &mut Reader, shape: &Shape) -> Result<String, WireError> 
 
 /// The next value as a tree, which is charged to the reader.
 pub fn to_value(reader: &mut Reader, shape: &Shape) -> Result<Value, WireError> {
+    if *shape == Shape::String {
+        // A long text is the commonest large reply, and the way below checks it twice.
+        let text = reader.bytes()?;
+        return reader.charge(text.len()).and_then(|()| to_string(text)).map(Value::String);
+    }
     convert(reader, shape, size_of::<Value>(), |value| serde_json::to_value(value))
 }
 

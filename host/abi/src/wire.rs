@@ -15,6 +15,9 @@
 
 use crate::Shape;
 
+const PIECE: usize = 2000;
+const NOT_TEXT: WireError = WireError::Malformed("a string is not UTF-8");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WireError {
     /// Completes "the message is malformed: …".
@@ -98,7 +101,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn string(&mut self) -> Result<&'a str, WireError> {
-        str::from_utf8(self.bytes()?).map_err(|_| WireError::Malformed("a string is not UTF-8"))
+        str::from_utf8(self.bytes()?).map_err(|_| NOT_TEXT)
     }
 
     /// Checks one value and passes over it.
@@ -143,7 +146,41 @@ pub fn write_count(count: usize, out: &mut Vec<u8>) {
 #[inline]
 pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_count(bytes.len(), out);
-    out.extend_from_slice(bytes);
+    append(bytes, out);
+}
+
+/// As `extend_from_slice`, but never slow.
+#[inline]
+pub fn append(bytes: &[u8], out: &mut Vec<u8>) {
+    if bytes.len() <= PIECE {
+        return out.extend_from_slice(bytes);
+    }
+    out.reserve(bytes.len());
+    bytes.chunks(piece(bytes, out.as_ptr_range().end)).for_each(|piece| out.extend_from_slice(piece));
+}
+
+/// As `copy_from_slice`, but never slow.
+#[inline]
+pub fn copy(from: &[u8], to: &mut [u8]) {
+    if from.len() <= PIECE {
+        return to.copy_from_slice(from);
+    }
+    let piece = piece(from, to.as_ptr());
+    to.chunks_mut(piece).zip(from.chunks(piece)).for_each(|(to, from)| to.copy_from_slice(from));
+}
+
+/// A copy of bytes that nobody has checked, as text.
+#[inline]
+pub fn to_string(bytes: &[u8]) -> Result<String, WireError> {
+    let mut copy = Vec::with_capacity(bytes.len());
+    append(bytes, &mut copy);
+    String::from_utf8(copy).map_err(|_| NOT_TEXT)
+}
+
+/// How much to copy at a time. Above 2 KiB, glibc copies with an instruction that is over ten times slower on AMD's
+/// processors when the target lies just after the source within a page, as buffers allocated in a row often do.
+fn piece(from: &[u8], to: *const u8) -> usize {
+    if to.addr().wrapping_sub(from.as_ptr().addr() + 1) % 4096 < 63 { PIECE } else { from.len() }
 }
 
 fn number_size(shape: &Shape) -> Option<usize> {
@@ -159,6 +196,17 @@ fn number_size(shape: &Shape) -> Option<usize> {
 mod tests {
     use super::*;
     use crate::examples::{INT, record, sum};
+
+    #[test]
+    fn copies_are_exact_wherever_they_lie() {
+        let source = Vec::from_iter((0..20_000).map(|at| (at % 251) as u8));
+        for start in (0..4096).step_by(31) {
+            let (from, mut to, mut appended) = (&source[start..][..9_001], vec![0; 9_001], vec![7]);
+            copy(from, &mut to);
+            append(from, &mut appended);
+            assert_eq!((&to[..], &appended[1..]), (from, from));
+        }
+    }
 
     #[test]
     fn only_exact_messages_are_valid() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use hanki_abi::wire::{Reader, WireError, write_bytes, write_count};
+use hanki_abi::wire::{Reader, WireError, to_string, write_bytes, write_count};
 use hanki_abi::{Integer, Shape};
 
 use crate::interface::deepest;
@@ -129,7 +129,7 @@ numbers! {
 
 data!([] [] (), 0, Shape::Unit, |_unit, out| out.push(0), |reader| reader.unit());
 data!([] [] bool, 0, Shape::Bool, |flag, out| out.push(u8::from(*flag)), |reader| reader.bool());
-data!([] [] String, 0, Shape::String, |text, out| write_bytes(text.as_bytes(), out), |reader| reader.string().map(String::from));
+data!([] [] String, 0, Shape::String, |text, out| write_bytes(text.as_bytes(), out), |reader| to_string(reader.bytes()?));
 data!([T: Encode] [T: Data] Vec<T>, T::DEPTH + 1, T::list_shape(), |items, out| T::write_list(items, out), |reader| T::read_list(reader));
 data!([T: Encode] [T: Data] VecDeque<T>, T::DEPTH + 1, T::list_shape(), |items, out| write_all(items.iter(), out), |reader| {
     T::read_list(reader).map(VecDeque::from)

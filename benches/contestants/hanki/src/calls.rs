@@ -46,7 +46,8 @@ pub fn through(interface: Interface, call: Call) -> Result<Work> {
         Interface::Typed => Ok(typed(load()?, call)),
         Interface::Json => Ok(by_name(load()?, call)),
         Interface::Async => awaited(load()?, call),
-        Interface::Module => relayed(call),
+        Interface::Module => relayed("plugins/relay.hk", call),
+        Interface::Required => relayed("plugins/required.hk", call),
     }
 }
 
@@ -145,8 +146,8 @@ fn on_runtime<T: Debug>(step: impl AsyncFn() -> Result<T> + 'static) -> Result<W
     }))
 }
 
-fn relayed(call: Call) -> Result<Work> {
-    let relay = Host::new()?.plugin::<Relay>().allow_load_beside().load(program("plugins/relay.hk"))?;
+fn relayed(relay: &str, call: Call) -> Result<Work> {
+    let relay = Host::new()?.plugin::<Relay>().allow_load_beside().load(program(relay))?;
     Ok(match call {
         Call::Add => self_timed(move |times| Ok(relay.add(times, ADDENDS.0, ADDENDS.1)?)),
         Call::Echo(bytes) => self_timed(move |times| Ok(relay.echo(times, &inputs::text(bytes))?)),

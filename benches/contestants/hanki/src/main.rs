@@ -2,6 +2,7 @@
 
 mod actors;
 mod calls;
+mod hackable;
 mod large;
 
 use std::cell::RefCell;
@@ -31,6 +32,7 @@ fn main() -> Result<()> {
         Job::ActorCall(bytes) => actors::call(bytes),
         Job::Reload(bytes) => actors::reload(bytes),
         Job::Idle { count, hibernates } => actors::idle(count, hibernates),
+        Job::Hack(hack) => hackable::work(hack),
         Job::Beside { spinning, is_sent } => actors::beside(spinning, is_sent),
     })
 }

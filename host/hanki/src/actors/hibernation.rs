@@ -16,6 +16,9 @@ use crate::call;
 const LOOKS: u32 = 4;
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_secs(5);
+/// Among more actors than this, whoever wakes one looks at a few others, so that waking never outruns the sweeper.
+const CROWD: usize = 1024;
+const FEW: usize = 4;
 
 static AWAKE: Mutex<Awake> = Mutex::new(Awake { actors: VecDeque::new(), kept: 0, rest: None });
 static SOONER: Condvar = Condvar::new();
@@ -60,6 +63,12 @@ pub(super) fn list(turn: &mut Turn) {
         }
         _ => {}
     }
+    let is_crowded = awake.actors.len() > CROWD;
+    drop(awake);
+    if is_crowded {
+        let is_ours = |other: &Actor| Arc::ptr_eq(&other.owner, &actor.owner);
+        without_relief(|| go_round(Reach::Few, || false, |other, idle| is_ours(other) && is_overdue(other, idle)));
+    }
 }
 
 /// Hibernates actors under a budget that is full, those idle longest first, until there is room.
@@ -68,6 +77,7 @@ pub(crate) fn relieve(budget: &Budget, has_room: impl Fn() -> bool) {
     without_relief(|| {
         for _ in 0..2 {
             go_round(
+                Reach::All,
                 || has_room() || call::check().is_err(),
                 |actor, idle| idle.is_some() && actor.owner.budget.is_under(budget),
             );
@@ -117,6 +127,10 @@ fn rest_for(actor: &Actor) -> Duration {
     actor.owner.terms.limits.idle.map_or(LONGEST_REST, |idle| (idle / LOOKS).clamp(SHORTEST_REST, LONGEST_REST))
 }
 
+fn is_overdue(actor: &Actor, idle: Option<Duration>) -> bool {
+    idle.zip(actor.owner.terms.limits.idle).is_some_and(|(idle, most)| idle >= most)
+}
+
 fn sweep() {
     loop {
         let mut awake = lock(&AWAKE);
@@ -130,18 +144,25 @@ fn sweep() {
         let mut rest = LONGEST_REST;
         let is_due = |actor: &Actor, idle: Option<Duration>| {
             rest = rest.min(rest_for(actor));
-            idle.zip(actor.owner.terms.limits.idle).is_some_and(|(idle, most)| idle >= most)
+            is_overdue(actor, idle)
         };
-        go_round(|| false, is_due);
+        go_round(Reach::All, || false, is_due);
         let mut awake = lock(&AWAKE);
         awake.rest = awake.rest.min(Some(rest));
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    All,
+    /// The first few, of which only the small are hibernated, since a caller is waiting.
+    Few,
+}
+
 /// Looks at each listed actor once. `is_due` is told how long it has been idle, or `None` if it has worked since the
 /// last look.
-fn go_round(is_done: impl Fn() -> bool, mut is_due: impl FnMut(&Actor, Option<Duration>) -> bool) {
-    let (count, now) = (lock(&AWAKE).actors.len(), Instant::now());
+fn go_round(reach: Reach, is_done: impl Fn() -> bool, mut is_due: impl FnMut(&Actor, Option<Duration>) -> bool) {
+    let (count, now) = (if reach == Reach::Few { FEW } else { lock(&AWAKE).actors.len() }, Instant::now());
     for _ in (0..count).take_while(|_| !is_done()) {
         let Some(mut listed) = lock(&AWAKE).actors.pop_front() else { return };
         let Some(actor) = listed.actor.upgrade().filter(|actor| !actor.has_ended()) else { continue };
@@ -151,7 +172,7 @@ fn go_round(is_done: impl Fn() -> bool, mut is_due: impl FnMut(&Actor, Option<Du
         }
         let is_due = is_due(&actor, is_idle.then(|| now.saturating_duration_since(listed.since)));
         if let Some(mut turn) = (is_due || actor.is_hibernating.load(Relaxed)).then(|| actor.idle_turn()).flatten() {
-            if is_due {
+            if is_due && (reach == Reach::All || turn.as_ref().is_some_and(|body| body.is_small())) {
                 listed.since = now;
                 // Taking a snapshot heeds no deadline, and a large one would carry a call past its own.
                 if call::deadline().is_some() && turn.as_ref().is_some_and(|body| !body.is_small()) {

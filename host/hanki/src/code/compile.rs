@@ -87,14 +87,12 @@ pub(crate) fn prepare_input_for(
     let code = stacker::grow(STACK, || {
         let job = Job::new(&tree, name, bytes, wanted)?;
         let key = job.key;
-        // Hackable code is the base of what is made from it, so it cannot give way to another.
-        let may_stand_in =
-            matches!((tier, &job.form), (Tier::Any(_), Form::Source(_))) && tree.manner.hackable.is_none();
+        let may_stand_in = matches!((tier, &job.form), (Tier::Any(_), Form::Source(_)));
         if let Some(code) = host.0.cache.find(&key, name, |used| tree.still_has(used)) {
             return Ok(code);
         }
         let (wasm, entry) = job.finish(host, name, &tree, wanted)?;
-        if let Some(code) = may_stand_in.then(|| tier::first(host, &key, name, &wasm, &entry)).flatten() {
+        if let Some(code) = may_stand_in.then(|| tier::first(host, &key, name, &wasm, &entry, true)).flatten() {
             return Ok(code);
         }
         let component = translate(engine::engine(entry.facts.fits_pool), name, &wasm)?;
@@ -103,18 +101,22 @@ pub(crate) fn prepare_input_for(
     Compiled::new(&input, tier::settle(code, tier)?, wanted)
 }
 
-/// Code that the compiler has made from other code, in whose place it stands. `is_lasting` if it will serve calls.
+/// Code that the compiler has made from other code, in whose place it stands.
 pub(crate) fn derive(
     host: &Host,
     old: &Compiled,
     wasm: &[u8],
     wanted: &Wanted,
-    is_lasting: bool,
+    tier: Tier,
 ) -> Result<Compiled, ModuleLoadError> {
-    let _ = (host, is_lasting);
     let (name, key) = (old.name(), cache::key(&[wasm]));
     let code = stacker::grow(STACK, || {
         let entry = Entry { facts: inspect(name, wasm, false)?, used: Vec::new() };
+        if let Some(code) =
+            matches!(tier, Tier::Any(_)).then(|| tier::first(host, &key, name, wasm, &entry, false)).flatten()
+        {
+            return tier::settle(code, tier);
+        }
         let component = translate(engine::engine(entry.facts.fits_pool), name, wasm)?;
         entry.into_code(&key, name, &component).map(Arc::new)
     })?;

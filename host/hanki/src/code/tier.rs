@@ -1,4 +1,4 @@
-//! The first tier: machine code that takes a tenth of the time to make, and stands in until Cranelift's is ready.
+//! The first tier: machine code that takes a fifth of the time to make, and stands in until Cranelift's is ready.
 //!
 //! Only code whose calls touch nothing outside their instance has one. Such a call can be begun again, so one that faults,
 //! or is still running when the optimised code is ready, is. The first tier gives answers and nothing else.
@@ -7,9 +7,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::Notify;
 use wasmparser::{Parser, Payload};
 use wasmtime::component::Component;
@@ -24,13 +25,24 @@ use crate::{Host, ModuleLoadError, call, engine};
 
 /// Cranelift is done with a smaller component about as soon as a second engine and a thread are set up.
 const SMALLEST: usize = 4 << 10;
-/// A call's time limit must be this many times what the first tier took to make. Cranelift takes about ten times that,
-/// so a call that is begun again ends a tenth of its limit late at most.
+/// A call's time limit must be this many times what the first tier took to make. Cranelift takes five to ten times
+/// that, so a call that is begun again ends a tenth of its limit late at most.
 const LIMIT_RATIO: u32 = 100;
 /// Past this many compilations in the background, a load waits for its own.
 const MOST_AT_ONCE: usize = 4;
+const MOST_THREADS: usize = 4;
 
 static AT_ONCE: AtomicUsize = AtomicUsize::new(0);
+/// Wasmtime works on the pool that it is called from, and the global one may be busy optimising.
+static THREADS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(STACK)
+        .thread_name(|_| "hanki-first-tier".into())
+        .build()
+        .ok()
+});
 
 /// What a load will put up with.
 #[derive(Clone, Copy)]
@@ -50,6 +62,7 @@ pub(crate) struct Successor {
 }
 
 struct Job {
+    /// Whose cache the code goes into.
     host: Weak<Shared>,
     key: Key,
     name: String,
@@ -61,22 +74,33 @@ struct Job {
 /// One of the places for a compilation in the background.
 struct Place(());
 
-/// Gives first-tier code and starts on its successor, if the component is of the kind for that.
-pub(super) fn first(host: &Host, key: &Key, name: &str, wasm: &[u8], entry: &Entry) -> Option<Arc<Code>> {
+/// Gives first-tier code and starts on its successor, if the component is of the kind for that. With `is_cached`, each
+/// goes into the host's cache in its turn.
+pub(super) fn first(
+    host: &Host,
+    key: &Key,
+    name: &str,
+    wasm: &[u8],
+    entry: &Entry,
+    is_cached: bool,
+) -> Option<Arc<Code>> {
     let lingers = host.0.settings.lingers_on_first_tier;
     // A process that ended before the optimised code was ready would leave nothing on disk for the next.
-    let is_worth_it = wasm.len() >= SMALLEST && host.0.settings.disk_cache.is_none();
+    let is_worth_it = wasm.len() >= SMALLEST && !(is_cached && host.0.settings.disk_cache.is_some());
     if !(is_worth_it || lingers) || has_imports_with_effects(wasm) {
         return None;
     }
     let _place = if lingers { None } else { Some(Place::take()?) };
     let (engine, started) = (engine::first_tier()?, Instant::now());
     // It does without some instructions, on some processors.
-    let component =
-        Component::from_binary(engine, wasm).inspect_err(|why| tracing::debug!("no first tier: {why:#}")).ok()?;
+    let component = THREADS
+        .as_ref()?
+        .install(|| Component::from_binary(engine, wasm))
+        .inspect_err(|why| tracing::debug!("no first tier: {why:#}"))
+        .ok()?;
     let shortest_limit = if lingers { Duration::ZERO } else { started.elapsed() * LIMIT_RATIO };
     let job = Job {
-        host: Arc::downgrade(&host.0),
+        host: if is_cached { Arc::downgrade(&host.0) } else { Weak::new() },
         key: *key,
         name: name.into(),
         wasm: wasm.into(),
@@ -87,7 +111,9 @@ pub(super) fn first(host: &Host, key: &Key, name: &str, wasm: &[u8], entry: &Ent
         Arc::new(Successor { job: Some(job).into(), code: OnceLock::new(), made: Notify::new(), shortest_limit });
     let code =
         Arc::new(Code { successor: Some(successor.clone()), ..entry.clone().into_code(key, name, &component).ok()? });
-    host.0.cache.remember(key, &code, entry.used.clone());
+    if is_cached {
+        host.0.cache.remember(key, &code, entry.used.clone());
+    }
     if !lingers {
         successor.start();
     }

@@ -158,14 +158,17 @@ unsafe impl LinearMemory for Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         self.extent.length.store(0, Relaxed);
-        let is_kept = |mapping: &Mapping| mapping.length <= LARGEST_SPARE && !super::is_address_space_short();
+        let has_room = |mapping: &Mapping, bytes: usize| bytes + mapping.cost() <= MOST_SPARE_BYTES;
+        let is_kept = |mapping: &Mapping| {
+            mapping.length <= LARGEST_SPARE && !super::is_address_space_short() && has_room(mapping, lock(&SPARE).1)
+        };
         let Some(mut mapping) = self.mapping.take().filter(is_kept) else { return };
         // Clearing a page would make it resident, and the next to have this memory may be an actor that lives for long.
         for page in mapping.bytes().chunks_mut(PAGE).filter(|page| **page != [0; PAGE]) {
             page.fill(0);
         }
         let (spare, bytes) = &mut *lock(&SPARE);
-        if *bytes + mapping.cost() <= MOST_SPARE_BYTES {
+        if has_room(&mapping, *bytes) {
             *bytes += mapping.cost();
             spare.push(mapping);
         }

@@ -52,8 +52,8 @@ pub(crate) fn first_tier() -> Option<&'static Engine> {
         let mut config = config(true);
         // With less stack, what runs here is sure to run on optimised code too.
         config.strategy(Strategy::Winch).max_wasm_stack(stack::FOR_GUEST / 8);
-        // Other threads would take longer to start than they save, and may be busy optimising.
-        config.parallel_compilation(false).cranelift_opt_level(OptLevel::None);
+        // Cranelift still makes a trampoline for each signature, which is a third of the work.
+        config.cranelift_opt_level(OptLevel::None);
         cfg!(target_arch = "x86_64").then(|| Engine::new(&config).ok()).flatten()
     };
     FIRST_TIER.get_or_init(new).as_ref()

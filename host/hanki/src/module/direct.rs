@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use hanki_abi::wire::WireError;
+use hanki_abi::wire::to_string;
 use wasmtime::component::{ComponentNamedList, Func, Lift, Lower, TypedFunc};
 
 use super::inbox::Arguments;
@@ -144,9 +144,7 @@ plain! {
     f32 => f32: |number, arguments| arguments.word(number.to_bits().into()), |word, _| f32::from_bits(word as u32);
     f64 => f64: |number, arguments| arguments.word(number.to_bits()), |word, _| f64::from_bits(word);
     Vec<u8> => &'a [u8]: |bytes, arguments| arguments.text(bytes), |_, text| text()?.into();
-    String => &'a str: |text, arguments| arguments.text(text.as_bytes()), |_, text| {
-        str::from_utf8(text()?).map_err(|_| Stop::from(WireError::Malformed("a string is not UTF-8")))?.into()
-    };
+    String => &'a str: |text, arguments| arguments.text(text.as_bytes()), |_, text| to_string(text()?).map_err(Stop::from)?;
 }
 
 impl Reply for () {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hanki_abi::direct::{MOST_WORDS, WORD, inbox};
-use hanki_abi::wire::{Reader, WireError, write_bytes};
+use hanki_abi::wire::{Reader, WireError, copy, write_bytes};
 use hanki_abi::{Shape, Signature};
 use wasmtime::component::TypedFunc;
 
@@ -115,7 +115,7 @@ impl Instance {
         } else {
             self.allocate(bytes.len())?
         };
-        copy(self.memory().get_mut(start..start + bytes.len()).ok_or_else(outside)?, bytes);
+        copy(bytes, self.memory().get_mut(start..start + bytes.len()).ok_or_else(outside)?);
         Ok((bytes.len() as u64) << 32 | start as u64)
     }
 
@@ -131,18 +131,6 @@ impl Instance {
     fn memory(&mut self) -> &mut [u8] {
         // SAFETY: the memory is this instance's, whose store cannot be entered while the instance is borrowed.
         self.inbox.memory.as_ref().map_or(&mut [], |extent| unsafe { extent.bytes() })
-    }
-}
-
-/// Above 2 KiB, glibc copies with an instruction that is over ten times slower on AMD's processors when the target lies
-/// just after the source within a page.
-#[inline]
-fn copy(to: &mut [u8], from: &[u8]) {
-    const PIECE: usize = 2000;
-    if from.len() > PIECE && to.as_ptr().addr().wrapping_sub(from.as_ptr().addr() + 1) % 4096 < 63 {
-        to.chunks_mut(PIECE).zip(from.chunks(PIECE)).for_each(|(to, from)| to.copy_from_slice(from));
-    } else {
-        to.copy_from_slice(from);
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) use tools::Tools;
 use crate::actors::Actor;
 use crate::budget::{Hold, Resource};
 use crate::call::{self, Frame};
-use crate::code::{self, Wanted};
+use crate::code::{self, Tier, Wanted};
 use crate::engine::stack;
 use crate::error::Stop;
 use crate::module::{Change, Funding, Instance, OK, State, Version};
@@ -140,15 +140,17 @@ impl Mirror {
     fn adopt(&self, picture: Picture) -> Result<(), Refusal> {
         let (owner, old) = (self.owner.clone(), self.base.compiled.clone());
         let wanted = self.module.as_ref().map(|module| module.wanted().clone());
+        // Only a module's calls can be begun again.
+        let tier = if wanted.is_some() { Tier::Any(owner.terms.limits.timeout) } else { Tier::Optimised };
         let compiled = self.compiling(move |tools| {
             let wasm = (tools.revise)(&owner.terms.host, &picture, &old.sources(&owner), wanted.as_ref())?;
-            Ok(code::derive(&owner.terms.host, &old, &wasm, &wanted.unwrap_or(Wanted::Main), true)?)
+            Ok(code::derive(&owner.terms.host, &old, &wasm, &wanted.unwrap_or(Wanted::Main), tier)?)
         })?;
         let Some(module) = &self.module else {
             self.base.revisions.advance(self.companion(compiled)?);
             return Ok(());
         };
-        if module.version().is_none_or(|current| !Arc::ptr_eq(&current, &self.base)) {
+        if module.version().is_none_or(|current| !current.compiled.is_same_as(&self.base.compiled)) {
             return Err(ModuleLoadError::cannot_load(compiled.name(), "it was reloaded meanwhile; try again").into());
         }
         let charge = Some(self.charge(&compiled)?);
@@ -160,7 +162,7 @@ impl Mirror {
         let (built, compiled) = self.compiling(move |tools| {
             let (host, old) = (&owner.terms.host, &latest.compiled);
             let (built, wasm) = (tools.probe)(host, picture(&latest), &old.sources(&owner), &question)?;
-            Ok((built, code::derive(host, old, &wasm, &Wanted::Main, false)?))
+            Ok((built, code::derive(host, old, &wasm, &Wanted::Main, Tier::Optimised)?))
         })?;
         Ok((built, self.companion(compiled)?))
     }

@@ -107,6 +107,16 @@ fn a_reload_is_never_undone_by_the_code_that_it_replaced() {
     assert_eq!(plugin.shout("a").as_deref(), Ok("A?"));
 }
 
+#[test]
+fn a_replacement_made_on_the_first_tier_outlasts_it() {
+    let plugin = lingering().plugin::<Pure>().hackable(hanki::Hackable::Full).load(source(PLUGIN)).unwrap();
+    plugin.reflect().unwrap().set("shout", r#"|text| text + "?""#).unwrap();
+    assert_eq!((plugin.shout("a").as_deref(), plugin.is_optimised()), (Ok("a?"), false));
+    assert!(plugin.divide(1, 0).is_err());
+    assert_eq!((plugin.shout("a").as_deref(), plugin.is_optimised()), (Ok("a?"), true));
+    assert_eq!(plugin.reflect().unwrap().eval::<String>(r#"shout("b")"#).unwrap(), "b?");
+}
+
 #[tokio::test]
 async fn an_async_call_that_faults_waits_on_another_thread() {
     let plugin = on_first_tier(&lingering());
