@@ -30,6 +30,11 @@ pub struct Campaign {
 }
 
 impl Campaign {
+    /// With no second opinion, since a fault in Winch is what it looks for.
+    pub fn on_first_tier() -> Campaign {
+        Campaign { careful: Engine::first_tier(), ..Campaign::new(Engine::first_tier()) }
+    }
+
     /// Runs everything on `first`, and what disagrees there once more on a careful engine.
     pub fn new(first: Engine) -> Campaign {
         let (endings, kinds) = Default::default();

@@ -6,7 +6,7 @@ use anyhow::Context;
 use hanki_abi::trace::{self, Table};
 use hanki_compiler::{BuildOptions, Checked, Diagnostics, NoSources, Passes, Purpose, Source, Target};
 use wasmtime::component::{Component, Instance, InstancePre, Linker};
-use wasmtime::{Config, OptLevel, RegallocAlgorithm, Store, StoreLimits, StoreLimitsBuilder, WasmBacktrace};
+use wasmtime::{Config, OptLevel, RegallocAlgorithm, Store, StoreLimits, StoreLimitsBuilder, Strategy, WasmBacktrace};
 
 use crate::print::EXPORT;
 use crate::tree::Input;
@@ -67,6 +67,11 @@ impl Engine {
     /// Has the usual register allocator, and stops a call that takes too long.
     pub fn careful() -> Engine {
         Engine::new(Config::new().consume_fuel(true))
+    }
+
+    /// Winch, which is a host's first tier. It stops a call that takes too long.
+    pub fn first_tier() -> Engine {
+        Engine::new(Config::new().strategy(Strategy::Winch).consume_fuel(true))
     }
 
     fn new(config: &mut Config) -> Engine {

@@ -23,6 +23,9 @@ struct Options {
     /// Use the usual register allocator, and stop a call that never ends. Slower.
     #[arg(long)]
     careful: bool,
+    /// Run on Winch, which is a host's first tier.
+    #[arg(long, conflicts_with = "careful")]
+    first_tier: bool,
     /// Print the source, and run nothing.
     #[arg(long)]
     print: bool,
@@ -60,7 +63,11 @@ fn main() -> ExitCode {
 }
 
 fn differential(options: &Options) -> bool {
-    let mut campaign = Campaign::new(if options.careful { Engine::careful() } else { Engine::quick() });
+    let mut campaign = match options {
+        Options { first_tier: true, .. } => Campaign::on_first_tier(),
+        Options { careful: true, .. } => Campaign::new(Engine::careful()),
+        _ => Campaign::new(Engine::quick()),
+    };
     for (seed, count) in options.batches(PROGRAMS_IN_A_MODULE) {
         // The last of these names the seed, should a miscompiled loop never end.
         eprint!("{} agree, {} do not; at seed {seed}\r", campaign.agreed, campaign.disagreed);
