@@ -96,6 +96,7 @@ fn loads() -> Vec<Row> {
         sampling,
         ..Row::new(format!("load/{name}"), about, Job::Load(load))
     };
+    let extism = Peer { label: Extism.label(), contestant: Extism, job: Job::Load(Load::Uncached), target: None };
     vec![
         row("cold", "nothing cached, in a new process", Load::Uncached, Sampling::NewProcess)
             .against(Extism, Some(Faster(5.0)))
@@ -105,11 +106,17 @@ fn loads() -> Vec<Row> {
             .against(Luau, None),
         row("cached", "from the disk cache, in a new process", Load::Cached, Sampling::NewProcess)
             .against(Extism, Some(Faster(2.0))),
-        row("edited", "after an edit to one function", Load::Edited, Sampling::Once).against_itself(
-            "Hanki, nothing cached",
+        row("edited", "after an edit to one function", Load::Edited, Sampling::NewProcess).against_itself(
+            "`load/cold`",
             Job::Load(Load::Uncached),
             Some(AtMost(0.5)),
         ),
+        Row {
+            peers: vec![extism],
+            ..row("optimised", "cold, with no first tier", Load::Optimised, Sampling::NewProcess)
+        },
+        row("reoptimised", "after an edit, with no first tier", Load::EditedOptimised, Sampling::NewProcess)
+            .against_itself("`load/optimised`", Job::Load(Load::Optimised), Some(AtMost(0.5))),
     ]
 }
 

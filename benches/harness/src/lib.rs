@@ -85,6 +85,9 @@ pub enum Load {
     Cached,
     /// In a host that has loaded the source before one function was changed.
     Edited,
+    /// As `Uncached` and `Edited`, with no first tier, as for a plugin that has effects or actors.
+    Optimised,
+    EditedOptimised,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -23,7 +23,12 @@ fn main() -> Result<()> {
         Job::Call(call, interface) => calls::through(interface, call),
         Job::Load(Load::Uncached) => Ok(load(Host::builder())),
         Job::Load(Load::Cached) => Ok(load(Host::builder().disk_cache(scratch.join("cache")))),
-        Job::Load(Load::Edited) => load_edited(),
+        Job::Load(Load::Edited) => load_edited(false),
+        Job::Load(Load::Optimised) => Ok(first_answers(|| {
+            let host = Host::new()?;
+            Ok(host.load(&host.compile::<Markdown>(program("plugins/markdown.hk"))?)?)
+        })),
+        Job::Load(Load::EditedOptimised) => load_edited(true),
         Job::Instantiate => calls::instantiate(),
         Job::Threads(threads) => calls::from_threads(threads),
         Job::HostCall => host_call(),
@@ -92,15 +97,17 @@ fn optimised<P: Deref<Target = Module>>(plugin: P) -> P {
 }
 
 /// Each edit raises a limit that the document does not reach, so the code is new and the answer is not.
-fn load_edited() -> Result<Work> {
+fn load_edited(is_optimised: bool) -> Result<Work> {
     const LIMIT: &str = "name.len() < 40";
     let source = std::fs::read_to_string(program("plugins/markdown.hk"))?;
     ensure!(source.contains(LIMIT), "markdown.hk has no `{LIMIT}` to edit");
-    let plugin: Markdown = optimised(Host::new()?.load(Origin::source("markdown.hk", &source))?);
+    let host = Host::new()?;
+    let plugin: Markdown = optimised(host.load(Origin::source("markdown.hk", &source))?);
     let mut limit = 40;
     Ok(first_answers(move || {
         limit += 1;
-        plugin.reload(Origin::source("markdown.hk", source.replace(LIMIT, &format!("name.len() < {limit}"))))?;
+        let edited = Origin::source("markdown.hk", source.replace(LIMIT, &format!("name.len() < {limit}")));
+        plugin.reload(if is_optimised { (&host.compile::<Markdown>(edited)?).into() } else { edited })?;
         Ok(plugin.clone())
     }))
 }

@@ -1,5 +1,6 @@
 //! The process's Wasmtime engines, which all hosts share.
 
+mod functions;
 pub(crate) mod memory;
 pub(crate) mod stack;
 pub(crate) mod ticker;
@@ -42,7 +43,15 @@ static SHORT_ADDRESS_SPACE: LazyLock<Option<u64>> =
 
 /// The pooled engine makes an instance several times as fast; the plain one runs a component of any form.
 pub(crate) fn engine(fits_pool: bool) -> &'static Engine {
-    let new = || Engine::new(&config(fits_pool)).expect("the engine's settings are valid");
+    let new = || {
+        let mut config = config(fits_pool);
+        // What other compilers make is large, and is not edited a function at a time.
+        if fits_pool {
+            config.enable_incremental_compilation(Arc::new(functions::Functions::default()))?;
+        }
+        Engine::new(&config)
+    };
+    let new = || new().expect("the engine's settings are valid");
     if fits_pool { &POOLED } else { &PLAIN }.get_or_init(new)
 }
 

@@ -153,3 +153,14 @@ fn a_small_reply_cannot_stand_for_a_huge_result() {
     assert_eq!(nothings.nothings(1000).unwrap().len(), 1000);
     assert!(matches!(nothings.nothings(250_000), Err(CallError::Fault(Fault::OutOfMemory))));
 }
+
+#[test]
+fn a_trace_is_right_in_a_function_that_an_edit_only_moved() {
+    let deep = "pub def deep(n: int) -> int\n  if n == 0 then 1 / n else deep(n - 1) + deep(n - 2) end\nend\n";
+    let host = host();
+    for (before, line) in [("", 2), ("pub def other(n: int) -> int\n  n * n\nend\n\n", 6)] {
+        let compiled = host.compile::<hanki::Module>(source(&format!("{before}{deep}"))).unwrap();
+        let fault = host.load::<hanki::Module>(&compiled).unwrap().call_json("deep", &[0.into()]).unwrap_err();
+        assert_eq!(fault.to_string(), format!("fault: division by zero\n  at deep (plugin.hk:{line})"));
+    }
+}

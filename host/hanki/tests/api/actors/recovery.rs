@@ -230,6 +230,34 @@ fn an_idle_actor_hibernates_by_itself() {
 }
 
 #[test]
+fn in_a_crowd_those_who_wake_put_others_to_sleep_and_none_loses_its_state() {
+    let text = r##"
+        actor Member
+          state id: int = 0
+
+          on id!() -> int
+            state.id
+          end
+        end
+
+        pub def sum!(count: int) -> int [io]
+          var members = []
+          for id in 0..count
+            members.push(spawn Member(id: id))
+          end
+          var sum = 0
+          for member in members
+            sum += member.id!()
+          end
+          sum
+        end
+    "##;
+    let builder = host().plugin().limits(hanki::Limits::NONE).hibernate_after(Duration::from_millis(100));
+    let (crowd, log) = start(builder, text);
+    assert_eq!((ask(&crowd, "sum", json!([6000])), log.lines()), ("17997000".into(), vec![]));
+}
+
+#[test]
 fn a_host_that_is_short_of_room_hibernates_actors_rather_than_refuse() {
     for host in [Host::builder().instances(4), Host::builder().memory(1 << 20)].map(|host| host.build().unwrap()) {
         let compiled = host.compile::<Counter>(source(COUNTER)).unwrap();
