@@ -160,12 +160,15 @@ fn fill_seats(mut scheduler: MutexGuard<Scheduler>, now: Instant) {
     // Whoever is woken wants this lock next, and an owner's last reference may run the application's code.
     let (mut started, mut resumed) = (Vec::new(), Vec::new());
     let mut may_start = true;
-    while scheduler.seats.len() < *CORES {
+    while scheduler.seats.len() < 2 * *CORES {
         may_start &= !scheduler.idle.is_empty() || scheduler.threads < MOST_THREADS;
         let lines = scheduler.lines.iter().enumerate().filter(|(_, line)| !is_held(&line.owner, now));
         let wanting =
             lines.filter(|(_, line)| !line.interrupted.is_empty() || (may_start && !line.unstarted.is_empty()));
         let Some((at, _)) = wanting.min_by_key(|(_, line)| times(&line.owner)) else { break };
+        if scheduler.seats.len() >= *CORES && !scheduler.may_stand(&scheduler.lines[at]) {
+            break;
+        }
         let owner = scheduler.lines[at].owner.clone();
         let worker = if may_start && scheduler.lines[at].starts_next(now) {
             let Some(worker) = scheduler.idle.pop().or_else(|| scheduler.hire()) else {
@@ -222,8 +225,23 @@ impl Scheduler {
         &mut self.lines[at]
     }
 
+    /// Whether a plugin that has been resting may start on a seat too many, rather than wait for the tick at which one
+    /// that has had more time gives way.
+    fn may_stand(&self, line: &Line) -> bool {
+        let is_seated = self.seats.iter().any(|seat| Arc::ptr_eq(&seat.owner, &line.owner));
+        let ahead = self.seats.iter().filter(|seat| times(&seat.owner).0 > times(&line.owner).0).count();
+        line.interrupted.is_empty() && !is_seated && ahead > self.seats.len() - *CORES
+    }
+
     /// Whether the worker has a seat and may keep it.
     fn renew(&mut self, worker: &Arc<Worker>, now: Instant) -> bool {
+        // With a seat too many, whoever has had the most time gives way.
+        if self.seats.len() > *CORES
+            && let Some(own) = self.seats.iter().find(|seat| Arc::ptr_eq(&seat.worker, worker))
+            && self.seats.iter().all(|other| times(&other.owner) <= times(&own.owner))
+        {
+            return false;
+        }
         let Some(seat) = self.seats.iter_mut().find(|seat| Arc::ptr_eq(&seat.worker, worker)) else { return false };
         seat.charge(now);
         let is_owed = |line: &Line| times(&line.owner) < times(&seat.owner) && !Arc::ptr_eq(&line.owner, &seat.owner);
