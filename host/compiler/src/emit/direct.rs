@@ -3,6 +3,7 @@
 //! Its functions go through a module that only imports and exports them. Wasmtime looks an exported function's code up
 //! again at every call, which is a sixth of a call's cost, but keeps what it found for an imported one.
 
+use hanki_abi::direct::PREFIX;
 use wasm_encoder::{self as wasm, ComponentSection, PrimitiveValType, ValType};
 use wasmparser::{
     BinaryReaderError, CanonicalFunction, ComponentAlias, ComponentExternalKind, ExternalKind, Instance, Parser,
@@ -31,7 +32,6 @@ struct Counts {
     core_functions: u32,
     types: u32,
     functions: u32,
-    instances: u32,
     /// The core instance of the compiler's own module, which is the first module.
     main: u32,
 }
@@ -43,6 +43,7 @@ pub(super) fn append(component: &mut Vec<u8>) -> Result<(), BinaryReaderError> {
     }
     let (mut instances, mut aliases) = (wasm::InstanceSection::new(), wasm::ComponentAliasSection::new());
     let (mut types, mut lifts) = (wasm::ComponentTypeSection::new(), wasm::CanonicalFunctionSection::new());
+    let mut exports = wasm::ComponentExportSection::new();
     instances.instantiate(had.modules, [("", wasm::ModuleArg::Instance(had.main))]);
     for (&(name, params, result), at) in functions.iter().zip(0..) {
         aliases.alias(wasm::Alias::CoreInstanceExport {
@@ -52,19 +53,15 @@ pub(super) fn append(component: &mut Vec<u8>) -> Result<(), BinaryReaderError> {
         });
         types.function().params(params.iter().copied()).result(Some(result.into()));
         lifts.lift(had.core_functions + at, had.types + at, []);
+        exports.export(&*format!("{PREFIX}{name}"), wasm::ComponentExportKind::Func, had.functions + at, None);
     }
-    let (mut interface, mut exported) = (wasm::ComponentInstanceSection::new(), wasm::ComponentExportSection::new());
-    let members = functions.iter().zip(had.functions..had.functions + functions.len() as u32);
-    interface.export_items(members.map(|((name, ..), at)| (*name, wasm::ComponentExportKind::Func, at)));
-    exported.export(hanki_abi::direct::INTERFACE, wasm::ComponentExportKind::Instance, had.instances, None);
 
     wasm::ModuleSection(&relay(&functions)).append_to_component(component);
     instances.append_to_component(component);
     aliases.append_to_component(component);
     types.append_to_component(component);
     lifts.append_to_component(component);
-    interface.append_to_component(component);
-    exported.append_to_component(component);
+    exports.append_to_component(component);
     Ok(())
 }
 
@@ -98,7 +95,6 @@ fn survey(component: &[u8]) -> Result<(Counts, Vec<Function>), BinaryReaderError
             _ if depth > 1 => {}
             Payload::ModuleSection { .. } => counts.modules += 1,
             Payload::ComponentTypeSection(types) => counts.types += types.count(),
-            Payload::ComponentInstanceSection(instances) => counts.instances += instances.count(),
             Payload::InstanceSection(instances) => {
                 for instance in instances {
                     if matches!(instance?, Instance::Instantiate { module_index: 0, .. }) {
@@ -147,7 +143,6 @@ impl Counts {
         match kind {
             ComponentExternalKind::Type => self.types += 1,
             ComponentExternalKind::Func => self.functions += 1,
-            ComponentExternalKind::Instance => self.instances += 1,
             _ => {}
         }
     }

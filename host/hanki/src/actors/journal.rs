@@ -23,17 +23,17 @@ const LARGEST: usize = 1 << 30;
 pub(crate) struct Journal {
     bytes: Vec<u8>,
     /// The end of the last message that was answered.
-    committed: usize,
+    committed: u32,
     /// The message in hand did not fit, so only a snapshot can keep it.
     has_overflowed: bool,
-    most: usize,
+    most: u32,
     charge: Hold,
 }
 
 impl Journal {
     /// `room` is the plugin's memory limit.
     pub(super) fn new(budget: &Arc<Budget>, room: usize) -> Journal {
-        let (most, charge) = ((room / 2).min(LARGEST), budget.empty_hold(Resource::Reserve));
+        let (most, charge) = ((room / 2).min(LARGEST) as u32, budget.empty_hold(Resource::Reserve));
         Journal { bytes: Vec::new(), committed: 0, has_overflowed: false, most, charge }
     }
 
@@ -59,7 +59,7 @@ impl Journal {
 
     /// How long it can get.
     pub(super) fn most(&self) -> usize {
-        self.most
+        self.most as usize
     }
 
     #[inline]
@@ -69,12 +69,12 @@ impl Journal {
 
     #[inline]
     pub(super) fn commit(&mut self) {
-        self.committed = self.bytes.len();
+        self.committed = self.bytes.len() as u32;
     }
 
     /// Forgets the message in hand.
     pub(super) fn undo(&mut self) {
-        self.bytes.truncate(self.committed);
+        self.bytes.truncate(self.committed as usize);
         self.has_overflowed = false;
     }
 
@@ -98,7 +98,7 @@ impl Journal {
     #[cold]
     fn make_room(&mut self, size: usize) -> bool {
         let needed = self.bytes.len() + size;
-        let capacity = needed.max(self.bytes.capacity() * 2).max(SMALLEST).min(self.most);
+        let capacity = needed.max(self.bytes.capacity() * 2).max(SMALLEST).min(self.most());
         self.has_overflowed |= needed > capacity || self.charge.resize(capacity as u64).is_err();
         if !self.has_overflowed {
             self.bytes.reserve_exact(capacity - self.bytes.len());

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use hanki_abi::actor::{Layout, Plan};
 use hanki_abi::wire::Reader;
+use smallvec::SmallVec;
 
 use super::{Program, journal};
 use crate::Data;
@@ -29,7 +30,7 @@ pub(crate) struct Image {
     /// `None` for a component from another language.
     pub layout: Option<Arc<Layout>>,
     /// Where each field starts.
-    pub offsets: Vec<u32>,
+    pub offsets: SmallVec<[u32; 4]>,
     /// How long it took to make.
     pub took: Duration,
     pub _charge: Hold,
@@ -75,7 +76,7 @@ pub(super) fn save(instance: &mut Instance, program: &Program) -> Result<(Base, 
     let Some(kind) = program.kind() else {
         let (bytes, _) = with(instance, None, |instance| instance.take_snapshot())?;
         let _charge = budget.hold(Resource::Reserve, bytes.len() as u64)?;
-        let image = Image { bytes, layout: None, offsets: Vec::new(), took: started.elapsed(), _charge };
+        let image = Image { bytes, layout: None, offsets: SmallVec::new(), took: started.elapsed(), _charge };
         return Ok((Base { image: Arc::new(image), plan: None }, Counts::default()));
     };
     let (offsets, mut upkeep) = with(instance, None, |instance| {
@@ -90,7 +91,13 @@ pub(super) fn save(instance: &mut Instance, program: &Program) -> Result<(Base, 
     upkeep.written.shrink_to_fit();
     upkeep.charge.resize(upkeep.written.len() as u64)?;
     let Upkeep { written: bytes, counts, charge: _charge, .. } = *upkeep;
-    let image = Image { bytes, layout: Some(kind.layout.clone()), offsets, took: started.elapsed(), _charge };
+    let image = Image {
+        bytes,
+        layout: Some(kind.layout.clone()),
+        offsets: offsets[..].into(),
+        took: started.elapsed(),
+        _charge,
+    };
     Ok((Base { image: Arc::new(image), plan: Some(kind.plan(&kind.layout).map_err(Stop::trap)?) }, counts))
 }
 

@@ -247,7 +247,11 @@ impl Code {
             used = picture.files.iter().skip(1).map(|(path, _)| path.clone()).collect();
         }
         let snapshots = member(SNAPSHOTS, "snapshot").zip(member(SNAPSHOTS, "restore")).filter(|_| !is_hanki);
-        let direct = |function| member(hanki_abi::direct::INTERFACE, function).filter(|_| facts.fits_pool);
+        let direct = |function: &str| {
+            component
+                .get_export_index(None, &*format!("{}{function}", hanki_abi::direct::PREFIX))
+                .filter(|_| facts.fits_pool)
+        };
         let direct_calls =
             DirectCalls { call: direct("call"), call_typed: direct("call-typed"), allocate: direct("allocate") };
         let (own, mut unexported, declared, main, tests) = match manifest {

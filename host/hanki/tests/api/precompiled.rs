@@ -54,6 +54,13 @@ fn a_program_runs() {
 }
 
 #[test]
+fn the_same_source_gives_the_same_machine_code() {
+    let bytes = || host().plugin::<Module>().precompile(source(ADDER)).unwrap();
+    let first = bytes();
+    assert!((0..8).all(|_| bytes() == first));
+}
+
+#[test]
 fn a_mismatch_shows_when_it_is_precompiled() {
     let error = host().plugin::<Adder>().precompile(source("pub def add(a: int) -> int\n  a\nend\n")).unwrap_err();
     assert!(matches!(error, ModuleLoadError::IncompatibleInterface(..)), "{error}");

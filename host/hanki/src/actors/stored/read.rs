@@ -49,7 +49,8 @@ pub(crate) fn restore(
     for ((actor, stored), program) in made.actors.iter().zip(&index.actors).zip(&programs) {
         let _charge = owner.budget.hold(Resource::Reserve, stored.length as u64).map_err(|why| refused(&why))?;
         let (bytes, layout) = (take(&mut states, stored.length), stored.kind.map(|kind| layouts[kind].clone()));
-        let image = Arc::new(Image { bytes, layout, offsets: stored.offsets.clone(), took: Duration::ZERO, _charge });
+        let image =
+            Arc::new(Image { bytes, layout, offsets: stored.offsets[..].into(), took: Duration::ZERO, _charge });
         let entries = stored.handles.iter().map(|(number, handle)| Ok((*number, made.thing(handle, &mut states)?)));
         let entries = entries.collect::<Result<_, Stop>>().map_err(|why| refused(&why))?;
         let mut turn = actor.wait_for_turn().map_err(|why| refused(&why))?;

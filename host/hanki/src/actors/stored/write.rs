@@ -87,7 +87,7 @@ impl Writer {
         let mut entries: Vec<_> = table.entries().collect();
         entries.sort_unstable_by_key(|(number, _)| *number);
         let handles = entries.into_iter().filter_map(|(number, thing)| Some((number, self.handle(thing)?))).collect();
-        let (length, offsets, last_handle) = (image.bytes.len(), image.offsets.clone(), table.last());
+        let (length, offsets, last_handle) = (image.bytes.len(), image.offsets.to_vec(), table.last());
         self.index.actors.push(StoredActor { kind, length, offsets, last_handle, handles, is_stopped });
         self.images.push(image);
     }
