@@ -1,7 +1,7 @@
 //! What is measured, against whom, and the targets.
 
 use harness::inputs::{OTHERS, SUITE};
-use harness::{Call, Hack, Interface, Job, Load};
+use harness::{Call, Hack, Interface, Job, Load, Served};
 
 use crate::contestant::Contestant::{self, Erlang, Extism, Floor, Hanki, Luau, LuauUnlimited};
 
@@ -68,7 +68,7 @@ const CALLS: [(&str, &str, Call); 5] = [
 ];
 
 pub fn all() -> Vec<Row> {
-    [calls, loads, compute, instances, actors, effects, interfaces, required, hackable, compiler]
+    [calls, loads, compute, instances, actors, effects, interfaces, required, hackable, server, compiler]
         .into_iter()
         .flat_map(|group| group())
         .collect()
@@ -224,6 +224,28 @@ fn hackable() -> Vec<Row> {
             Job::Compute("recursion".into()),
             None,
         ),
+    ]
+}
+
+fn server() -> Vec<Row> {
+    let row = |name, about, served| Row { measure: Measure::Wall, ..Row::new(name, about, Job::Server(served)) };
+    let function = |name, about, bytes, target| {
+        row(name, about, Served::Function(bytes)).against_itself(
+            "bare `axum` echo",
+            Job::Server(Served::Echo(bytes)),
+            target,
+        )
+    };
+    let durable = |name, about, keys, is_idempotent| {
+        let row = row(name, about, Served::Actors { keys, is_idempotent });
+        row.against_itself("a synced SQLite commit", Job::Server(Served::Commit), Some(Faster(10.0)))
+    };
+    vec![
+        function("server/function", "a function call, over 64 connections", 16, Some(Faster(0.7))),
+        function("server/function-64kib", "the same with a 64 KiB string", 64 << 10, None),
+        durable("server/actors", "a durable call, to 64 actors", 64, false),
+        durable("server/actor", "a durable call, all to one actor", 1, false),
+        durable("server/idempotent", "a durable call with an idempotency key", 64, true),
     ]
 }
 

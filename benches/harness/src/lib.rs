@@ -41,6 +41,8 @@ pub enum Job {
     Idle { count: usize, hibernates: bool },
     /// Something that only a hackable plugin does, or pays for.
     Hack(Hack),
+    /// One request, of many that come over 64 connections.
+    Server(Served),
     /// The 99th percentile of messages to an actor, while this many of another plugin spin.
     Beside { spinning: usize, is_sent: bool },
 }
@@ -64,6 +66,18 @@ pub enum Interface {
     Module,
     /// The same, from `require!`.
     Required,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Served {
+    /// A function that gives back a string of this many bytes.
+    Function(usize),
+    /// The same request, given back by bare `axum`.
+    Echo(usize),
+    /// A message that changes one of this many durable actors.
+    Actors { keys: usize, is_idempotent: bool },
+    /// No request: one synced SQLite commit.
+    Commit,
 }
 
 /// All but the last are on the `markdown` plugin.

@@ -4,6 +4,7 @@ mod actors;
 mod calls;
 mod hackable;
 mod large;
+mod server;
 
 use std::cell::RefCell;
 use std::ops::Deref;
@@ -38,6 +39,7 @@ fn main() -> Result<()> {
         Job::Reload(bytes) => actors::reload(bytes),
         Job::Idle { count, hibernates } => actors::idle(count, hibernates),
         Job::Hack(hack) => hackable::work(hack),
+        Job::Server(served) => server::work(served, scratch),
         Job::Beside { spinning, is_sent } => actors::beside(spinning, is_sent),
     })
 }
