@@ -1,6 +1,7 @@
 //! `hanki serve`, and the commands that go with it.
 
 mod log;
+mod nats;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -35,6 +36,8 @@ pub enum Command {
         /// The directory to make
         target: PathBuf,
     },
+    /// Copy the data of a single server that has stopped into a service on NATS
+    Import(nats::Import),
     /// What `hanki serve` starts to compile a plugin
     #[command(hide = true)]
     ServeCompiler,
@@ -53,6 +56,8 @@ pub struct Serve {
     /// The least that is logged, as JSON lines on standard error: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
+    #[command(flatten)]
+    nats: nats::Nats,
 }
 
 #[derive(Args)]
@@ -72,6 +77,7 @@ impl Command {
             Command::Tenant(tenants) => return tenants.run(),
             Command::Deploy(deploy) => return deploy.run(),
             Command::Backup { data, target } => hanki_server::back_up(&data.path, &target).context("cannot back up")?,
+            Command::Import(import) => import.run()?,
             Command::ServeCompiler => hanki_server::compile_for_parent()?,
         }
         Ok(Status::Success)
@@ -87,21 +93,28 @@ impl Serve {
         let mut config = Config::new(&self.data.path);
         config.host = config.host.memory(self.memory);
         config.compiler = Compiler::Child(this_program()?, vec!["serve-compiler".into()]);
+        config.admin = given_admin_token()?.map(|token| hanki_server::hash_token(token.as_bytes()));
 
-        let storage = Arc::new(Sqlite::open(&self.data.path)?);
+        let nats = self.nats.options();
+        let storage = nats.is_none().then(|| Sqlite::open(&self.data.path)).transpose()?;
         let listener = listen(&self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
-        let token = match given_admin_token()? {
-            Some(token) => token,
-            None => hanki_server::admin_token(&self.data.path).context("cannot keep the admin's token")?,
-        };
-        config.admin = Some(hanki_server::hash_token(token.as_bytes()));
-        let service = Service::start(config, storage, None).await?;
-
         let address = listener.local_addr()?;
-        tracing::info!(%address, data = %self.data.path.display(), "listening");
-        // Nobody has to be reading.
-        let _ = writeln!(std::io::stdout(), "listening on {address}");
-        hanki_server::http::serve(service, listener, stop).await;
+        let is_ready = || {
+            tracing::info!(%address, data = %self.data.path.display(), "listening");
+            // Nobody has to be reading.
+            let _ = writeln!(std::io::stdout(), "listening on {address}");
+        };
+        if let Some(storage) = storage {
+            if config.admin.is_none() {
+                let token = hanki_server::admin_token(&self.data.path).context("cannot keep the admin's token")?;
+                config.admin = Some(hanki_server::hash_token(token.as_bytes()));
+            }
+            let service = Service::start(config, Arc::new(storage), None).await?;
+            is_ready();
+            hanki_server::http::serve(service, listener, stop).await;
+        } else if let Some(nats) = nats {
+            hanki_server::nats::serve(config, &nats, listener, is_ready, stop).await?;
+        }
         tracing::info!("stopped");
         Ok(())
     }

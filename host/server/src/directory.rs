@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use crate::storage::Sqlite;
 use crate::token;
 
-const ADMIN_TOKEN: &str = "admin-token";
+pub(crate) const ADMIN_TOKEN: &str = "admin-token";
 const FILES: &str = "files";
 /// A process that was just killed may take this long to let go of its lock.
 const DYING: Duration = Duration::from_millis(500);

@@ -31,6 +31,7 @@ mod error;
 mod functions;
 pub mod http;
 mod metrics;
+pub mod nats;
 mod notices;
 pub mod peers;
 mod plugin;
