@@ -35,3 +35,15 @@ soak:
 # The server at full size: 200 kills, with upgrades too; a full disk; a noisy tenant; 1,000 tenants and 1,000,000 actors.
 server-soak *tests:
     scripts/server-soak {{tests}}
+
+# Three NATS nodes and three servers on loopback, the first at that port, until Ctrl-C.
+cluster port="7878":
+    @scripts/cluster {{port}}
+
+# Such a cluster under load, through that many rounds of every fault. Each counter's history has to be linearizable.
+cluster-faults rounds="5" seed="":
+    ROUNDS={{rounds}} SEED={{seed}} scripts/cluster-tests --ignored --nocapture long_run
+
+# Failover time, and throughput and latency beside a single server's.
+cluster-bench:
+    scripts/cluster-tests --ignored --nocapture --test-threads 1 measure::
