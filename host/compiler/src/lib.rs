@@ -159,6 +159,8 @@ pub enum Target {
     /// and a module with no effects imports nothing.
     #[default]
     Portable,
+    /// As `Portable`, but for a Hanki host of any release, so even a module with no effects reports its faults' messages.
+    Stored,
     /// Code for a Hanki host that is about to run it, with only these ways in, so that it loads sooner. A name that
     /// the module does not export is ignored. Externs are called through `hanki:plugin/modules`, and
     /// the ways in are `hanki:plugin/direct-calls`.

@@ -106,7 +106,7 @@ impl Outline {
                 Some(([typed, wire].map(foldhash::HashSet::<&String>::from_iter), *main))
             }
             Target::Replacements | Target::Probe => Some((Default::default(), false)),
-            Target::Portable | Target::Wasi => None,
+            Target::Portable | Target::Stored | Target::Wasi => None,
         };
         let (mut typed, mut wit_names, mut has_effects) = (Vec::new(), HashMap::default(), !manifest.actors.is_empty());
         for (id, def) in program.functions.own_ids().map(|id| (FunctionId(id), program.function(FunctionId(id)))) {

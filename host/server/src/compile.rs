@@ -129,7 +129,7 @@ fn build_source(host: &Host, name: &str, source: Vec<u8>) -> Result<Vec<u8>> {
 
 /// The component that the server makes of a source. It is stored, so it has only the ways in that every release keeps.
 pub fn component_of(checked: &Checked) -> Result<Vec<u8>, Diagnostics> {
-    Ok(checked.build(&BuildOptions { target: Target::Portable, ..BuildOptions::default() })?.component)
+    Ok(checked.build(&BuildOptions { target: Target::Stored, ..BuildOptions::default() })?.component)
 }
 
 fn rejected(diagnostics: &Diagnostics) -> Error {

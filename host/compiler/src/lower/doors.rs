@@ -47,10 +47,10 @@ pub(crate) fn lower(
         Outline::of(program, purpose, &options.target, options.hackable);
     let mut cx = Lowerer::new(program, options);
     cx.moves = passes.has(crate::Pass::Move).then(Default::default);
-    let is_portable = options.target == Target::Portable;
+    let is_portable = matches!(options.target, Target::Portable | Target::Stored);
     let mut bodies = program.functions.own_ids().filter_map(|id| program.function(FunctionId(id)).body.get());
     cx.has_wired_externs = !is_portable || bodies.any(|body| body.meets_extern_fault);
-    cx.has_host = !is_portable || has_effects || cx.hooks.is_some();
+    cx.has_host = options.target != Target::Portable || has_effects || cx.hooks.is_some();
     if !matches!(options.target, Target::Probe | Target::Replacements) {
         cx.effects = manifest.effects();
     }

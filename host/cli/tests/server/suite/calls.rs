@@ -29,6 +29,12 @@ fn a_function_answers_or_says_what_is_wrong() {
 }
 
 #[test]
+fn a_fault_keeps_its_message_in_a_plugin_with_no_effects() {
+    let (_server, acme) = deployed("p", "pub def fail(n: int) -> int\n  panic(\"bad #{n}\")\nend\n");
+    acme.post("p/call/fail", json!([3])).error(500, "Fault", "bad 3");
+}
+
+#[test]
 fn an_upload_that_cannot_run_is_refused_and_changes_nothing() {
     let (_server, acme) = deployed("counter", COUNTER);
     let refusal =
