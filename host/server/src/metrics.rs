@@ -66,7 +66,8 @@ impl Collector for Tenants {
             let mut metric = encoder.encode_descriptor(name, help, None, kind)?;
             self.0.iter().try_for_each(|tenant| value(tenant, &mut metric.encode_family(&[("tenant", &*tenant.name)])?))
         };
-        let counters: [(_, _, fn(&Counts) -> u64); 4] = [
+        type Reading<Of> = fn(&Of) -> u64;
+        let counters: [(_, _, Reading<Counts>); 4] = [
             ("hanki_calls", "Calls that were answered.", Counts::calls),
             ("hanki_throws", "Calls that threw.", |counts| counts.throws.load(Relaxed)),
             ("hanki_faults", "Calls that ended in a fault.", |counts| counts.faults.load(Relaxed)),
@@ -80,7 +81,7 @@ impl Collector for Tenants {
         each("hanki_cpu_seconds", "Time on the cores.", MetricType::Counter, &|tenant, metric| {
             metric.encode_counter::<NoLabelSet, _, u64>(&tenant.meter.compute(&tenant.view()).as_secs_f64(), None)
         })?;
-        let gauges: [(_, _, fn(&TenantState) -> u64); 4] = [
+        let gauges: [(_, _, Reading<TenantState>); 4] = [
             ("hanki_memory_bytes", "Memory of plugins and actors.", |tenant| tenant.view().sandbox.group.memory()),
             ("hanki_live_actors", "Keyed actors in memory.", |tenant| tenant.actors.len() as u64),
             ("hanki_queued_calls", "Calls that are waiting or running.", |tenant| tenant.meter.calls()),

@@ -128,5 +128,10 @@ async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
     if done.is_empty() {
         return Ok(());
     }
-    shared.change(name, move |entry| Ok(entry.doomed.retain(|doomed| !done.contains(doomed)))).await
+    shared
+        .change(name, move |entry| {
+            entry.doomed.retain(|doomed| !done.contains(doomed));
+            Ok(())
+        })
+        .await
 }

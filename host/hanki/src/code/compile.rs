@@ -178,10 +178,12 @@ impl Job {
 /// The one way from loading to the Hanki compiler. An executable that never makes one leaves the compiler out.
 #[derive(Clone, Copy)]
 pub(crate) struct Compiler {
-    build: fn(&Host, Source, &Tree, &Wanted) -> Result<Vec<u8>, ModuleLoadError>,
+    build: Build,
     pub(super) outline: fn(Source, &Tree) -> Result<Manifest, ModuleLoadError>,
     pub reflection: &'static Tools,
 }
+
+type Build = fn(&Host, Source, &Tree, &Wanted) -> Result<Vec<u8>, ModuleLoadError>;
 
 impl Compiler {
     pub const HANKI: Compiler = Compiler { build: build_source, outline: required::outline, reflection: &Tools::HANKI };

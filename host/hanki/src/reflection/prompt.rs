@@ -17,6 +17,9 @@ use crate::module::Instance;
 use crate::sys::Loaded;
 use crate::{Builder, Data, FaultReport, Module, ModuleLoadError, Origin, ReflectError, text};
 
+/// A line's text and the values of its variables, or what it threw.
+type Ending = Result<(Option<String>, Vec<Parcel>), String>;
+
 /// Runs lines in the scope of a hackable plugin, under its grants and limits. A line that fails changes no variable.
 ///
 /// ```
@@ -181,12 +184,7 @@ impl Prompt {
     }
 
     /// Gives the text of the line's value and each value to store, or what the line threw.
-    fn call(
-        &mut self,
-        mirror: &Mirror,
-        built: &Built,
-        instance: &mut Instance,
-    ) -> wasmtime::Result<Result<(Option<String>, Vec<Parcel>), String>> {
+    fn call(&mut self, mirror: &Mirror, built: &Built, instance: &mut Instance) -> wasmtime::Result<Ending> {
         // `self` is then the module's actor, and what the reply holds is not let go before it has been read.
         let mut handles = Handles::of_actor(mirror.root().map(Arc::downgrade).unwrap_or_default());
         handles.shared().clone_from(&self.shared);

@@ -15,10 +15,13 @@ use crate::{Compiled, Host};
 
 pub(crate) struct Tools {
     pub(super) directory: fn(&Picture) -> Result<Directory, Diagnostics>,
-    /// With nothing wanted, it builds the replacements alone.
-    pub(super) revise: fn(&Host, &Picture, &Others, Option<&Wanted>) -> Result<Vec<u8>, Refusal>,
-    pub(super) probe: fn(&Host, &Picture, &Others, &Question) -> Result<(Built, Vec<u8>), Refusal>,
+    pub(super) revise: Revise,
+    pub(super) probe: Ask,
 }
+
+/// With nothing wanted, it builds the replacements alone.
+type Revise = fn(&Host, &Picture, &Others, Option<&Wanted>) -> Result<Vec<u8>, Refusal>;
+type Ask = fn(&Host, &Picture, &Others, &Question) -> Result<(Built, Vec<u8>), Refusal>;
 
 /// Where new text finds what it uses or requires besides, if that is anywhere.
 pub(crate) struct Others(Option<(Input, Vec<PathBuf>)>);

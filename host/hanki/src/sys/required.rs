@@ -17,15 +17,19 @@ use crate::{ModuleLoadError, call, text};
 
 /// What one version of a program has required.
 pub(crate) struct Required {
-    /// By real path. Its companions have the same.
-    modules: Option<Arc<Mutex<Vec<(PathBuf, Arc<Loaded>)>>>>,
+    /// Its companions have the same.
+    modules: Option<Arc<Mutex<ByRealPath>>>,
     /// For each requirement of its code.
     slots: Box<[Slot]>,
 }
 
+type ByRealPath = Vec<(PathBuf, Arc<Loaded>)>;
+/// In wire form, once it has been fetched.
+type Constant = OnceLock<(Vec<u8>, Hold)>;
+
 struct Slot {
     binding: Mutex<Option<Arc<Binding>>>,
-    constants: Box<[OnceLock<(Vec<u8>, Hold)>]>,
+    constants: Box<[Constant]>,
 }
 
 /// A requirement, matched against one version of its module. A watched module may be reloaded.

@@ -60,9 +60,9 @@ fn fault(outcome: Result<Value, JsonCallError>) -> Fault {
 
 /// One plugin, from its load to its end. Few versions come round again, and the others are compiled afresh.
 fn live(host: &Host, directory: &Path, turn: u64) {
-    let version = if turn % 8 == 0 { turn } else { turn % 3 };
+    let version = if turn.is_multiple_of(8) { turn } else { turn % 3 };
     let builder = host.plugin().lib_path(directory).allow_load(directory).allow_read(directory).memory(16 << 20);
-    let builder = builder.hackable((turn % 5 == 0).then_some(Hackable::Full));
+    let builder = builder.hackable(turn.is_multiple_of(5).then_some(Hackable::Full));
     let module: Module = builder.clone().load(plugin(version)).unwrap();
     let (add, note) = (|module: &Module, n: i64| module.call_json("add", &[json!(n)]), directory.join("note.txt"));
     assert_eq!(add(&module, 5), Ok(json!(4)));
@@ -71,7 +71,7 @@ fn live(host: &Host, directory: &Path, turn: u64) {
     assert_eq!(module.call_json("visit", &[json!(note)]), Ok(json!("noted")));
     module.reload(plugin((version + 1) % 3)).unwrap();
     assert_eq!(module.call_json("version", &[]), Ok(json!((version + 1) % 3)));
-    if turn % 10 == 0 {
+    if turn.is_multiple_of(10) {
         module.reflect().unwrap().set("VERSION", "-1").unwrap();
         assert_eq!(module.reflect().unwrap().eval("state.rows[0] * VERSION"), Ok(-4i64));
     } else if turn % 10 == 1 {
@@ -85,7 +85,7 @@ fn live(host: &Host, directory: &Path, turn: u64) {
     assert_eq!(add(&module, 1), Ok(json!(24)));
     let twin: Module = builder.restore(module.snapshot().unwrap()).load(plugin(0)).unwrap();
     assert_eq!(add(&twin, 10), Ok(json!(26)));
-    if turn % 2 == 0 {
+    if turn.is_multiple_of(2) {
         module.unload();
     }
 }

@@ -40,7 +40,8 @@ impl Driver {
         let keyed = version.keyed(&self.tenant).await?;
         // It may have had mail waiting.
         let is_restless = found.is_some();
-        let make: Box<dyn FnOnce(&Keyed) -> Result<KeyedActor> + Send> = match found {
+        type Make = dyn FnOnce(&Keyed) -> Result<KeyedActor> + Send;
+        let make: Box<Make> = match found {
             None => Box::new(|keyed| Ok(keyed.start()?)),
             Some(found) if found.version == version.record.number => {
                 Box::new(move |keyed| keyed.resume(&found.snapshot, &found.journal.concat()).map_err(unrestored))
