@@ -5,8 +5,9 @@ use hanki::json;
 use hanki_fuzz::KEEPERS;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Ok(mut keeper) = KEEPERS.resume(&[], data.into()) else { return };
-    let Ok(mut turn) = keeper.turn() else { return };
-    let _ = (turn.call("add", &[json!("ada"), json!(1)]), turn.call("show", &[]), turn.changes());
-    let _ = turn.snapshot().map(|snapshot| KEEPERS.adopt(&snapshot));
+    let adopted = KEEPERS.hand_over(&[], data).and_then(|old| KEEPERS.adopt(&old));
+    for mut keeper in [KEEPERS.resume(&[], data), adopted].into_iter().flatten() {
+        let Ok(mut turn) = keeper.turn() else { continue };
+        let _ = (turn.call("add", &[json!("ada"), json!(1)]), turn.call("show", &[]), turn.compact(), turn.changes());
+    }
 });
