@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::actors::Table;
 use crate::calls::Call;
 use crate::functions::Running;
+use crate::http::Turnstile;
 use crate::notices::Notice;
 use crate::plugin::{Deployed, Sandbox};
 use crate::quota::Meter;
@@ -59,6 +60,7 @@ pub(crate) struct TenantState {
     pub id: u64,
     view: Mutex<Arc<View>>,
     pub meter: Meter,
+    pub turnstile: Turnstile,
     pub actors: Arc<Table>,
     pub running: Running,
     /// Each is held by one at a time, so that a tenant takes at most one thread for it.
@@ -201,6 +203,7 @@ impl TenantState {
             id,
             view,
             meter,
+            turnstile: Turnstile::default(),
             actors,
             running,
             deploying,

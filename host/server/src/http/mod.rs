@@ -5,12 +5,14 @@ mod answers;
 mod body;
 mod connections;
 mod routes;
+mod turnstile;
 
 use std::time::Duration;
 
 use hyper_util::server::graceful::GracefulShutdown;
 pub use routes::{OPENAPI, router, routes};
 use tokio::net::TcpListener;
+pub(crate) use turnstile::Turnstile;
 
 use crate::Service;
 

@@ -23,9 +23,6 @@ const LARGEST_ARGUMENTS: usize = 8 << 20;
 const LARGEST_SOURCE: usize = hanki::compiler::MAX_SOURCE_BYTES;
 const LARGEST_COMPONENT: usize = 64 << 20;
 
-/// So few cannot make a long queue.
-const FEW_CONNECTIONS: usize = 256;
-
 type Answer = Result<Response>;
 
 /// Each route's method and path.
@@ -92,7 +89,10 @@ async fn whoami(State(service): State<Service>, headers: HeaderMap) -> Answer {
     healthy(&service)?;
     match access::caller(&service, &headers)? {
         Caller::Admin => ok(&json!({ "tenant": null })),
-        Caller::Tenant(tenant) => ok(&json!({ "tenant": tenant.name() })),
+        Caller::Tenant(tenant) => {
+            tenant.state.turnstile.pass().await;
+            ok(&json!({ "tenant": tenant.name() }))
+        }
     }
 }
 
@@ -138,12 +138,12 @@ async fn replace_token(State(service): State<Service>, request: Incoming<String>
 }
 
 async fn list_plugins(State(service): State<Service>, request: Incoming<[String; 1]>) -> Answer {
-    let (tenant, _) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, _) = as_tenant(&service, &request.headers, request.path).await?;
     ok(&json!({ "plugins": tenant.plugins() }))
 }
 
 async fn put_plugin(State(service): State<Service>, mut request: Incoming<[String; 2]>) -> Answer {
-    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path).await?;
     let upload = async {
         crate::record::check_name("plugin", &plugin)?;
         let (mut ticket, mut start, mut length) = (tenant.admit_upload()?, Vec::<u8>::new(), 0);
@@ -165,7 +165,7 @@ async fn put_plugin(State(service): State<Service>, mut request: Incoming<[Strin
 }
 
 async fn get_plugin(State(service): State<Service>, request: Incoming<[String; 2]>) -> Answer {
-    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path).await?;
     let _ticket = tenant.admit()?;
     let (version, description) = tenant.describe(&plugin).await?;
     crate::blocking(move || {
@@ -177,30 +177,30 @@ async fn get_plugin(State(service): State<Service>, request: Incoming<[String; 2
 }
 
 async fn delete_plugin(State(service): State<Service>, request: Incoming<[String; 2]>) -> Answer {
-    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path).await?;
     let _ticket = tenant.admit_upload()?;
     tenant.delete_plugin(&plugin).await.and_then(deleted)
 }
 
 async fn console(State(service): State<Service>, request: Incoming<[String; 2]>) -> Answer {
-    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin]) = as_tenant(&service, &request.headers, request.path).await?;
     ok(&json!({ "lines": tenant.console(&plugin).await? }))
 }
 
 async fn call_function(State(service): State<Service>, request: Incoming<[String; 3]>) -> Answer {
-    let (tenant, [_, plugin, function]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin, function]) = as_tenant(&service, &request.headers, request.path).await?;
     let answer = call(&tenant, &plugin, None, function, &request.headers, request.body).await;
     Ok(answers::of_call(&tenant, answer).await)
 }
 
 async fn call_actor(State(service): State<Service>, request: Incoming<[String; 4]>) -> Answer {
-    let (tenant, [_, plugin, key, handler]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin, key, handler]) = as_tenant(&service, &request.headers, request.path).await?;
     let answer = call(&tenant, &plugin, Some(&key), handler, &request.headers, request.body).await;
     Ok(answers::of_call(&tenant, answer).await)
 }
 
 async fn forget_actor(State(service): State<Service>, request: Incoming<[String; 3]>) -> Answer {
-    let (tenant, [_, plugin, key]) = as_tenant(&service, &request.headers, request.path)?;
+    let (tenant, [_, plugin, key]) = as_tenant(&service, &request.headers, request.path).await?;
     let forget =
         async { tenant.answer(tenant.admit()?, &plugin, Call::forget(&key, idempotency_key(&request.headers))?).await };
     match forget.await {
@@ -218,11 +218,6 @@ async fn call(
     mut body: Unread,
 ) -> Result<String> {
     let mut ticket = tenant.admit()?;
-    // A quick call is never in hand for long, so a flood of them would queue in the runtime, where no quota sees it and
-    // all other tenants wait behind it. Going to the back of that queue with a ticket has it counted.
-    if tenant.shared.load.connections.load(std::sync::atomic::Ordering::Relaxed) > FEW_CONNECTIONS {
-        tokio::task::yield_now().await;
-    }
     let arguments = body.read(LARGEST_ARGUMENTS, |piece| ticket.add_json(piece)).await?;
     tenant.answer(ticket, plugin, Call::new(key, name, arguments.into(), idempotency_key(headers))?).await
 }
@@ -232,14 +227,18 @@ fn as_admin<P>(service: &Service, request: &Incoming<P>) -> Result<()> {
 }
 
 /// The path starts with the tenant's name.
-fn as_tenant<const N: usize>(
+async fn as_tenant<const N: usize>(
     service: &Service,
     headers: &HeaderMap,
     path: Result<[String; N]>,
 ) -> Result<(Tenant, [String; N])> {
     healthy(service)?;
     match path {
-        Ok(path) => Ok((access::tenant(service, headers, &path[0])?, path)),
+        Ok(path) => {
+            let tenant = access::tenant(service, headers, &path[0])?;
+            tenant.state.turnstile.pass().await;
+            Ok((tenant, path))
+        }
         Err(unreadable) => Err(match access::admin(service, headers) {
             Err(error @ Error::Refused(Code::Unauthorized, _)) => error,
             _ => unreadable,
