@@ -132,7 +132,7 @@ pub struct StoredActor {
     pub version: u64,
     /// Empty if the journal goes back to the actor's start.
     pub snapshot: Bytes,
-    /// That of the last [`Change::Replace`] unless it is empty, and then each that was appended.
+    /// That of the last [`Change::Replace`] unless it is empty, and then what was appended, in one piece or more.
     pub journal: Vec<Bytes>,
 }
 

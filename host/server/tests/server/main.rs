@@ -1,6 +1,7 @@
 //! The service from Rust, and the storage suite on SQLite.
 
 mod service;
+mod sqlite;
 mod storage;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hanki_server::storage::{
-    ActorId, Change, Item, NOTHING, PluginId, Receipt, Sequence, Storage, StorageError, StoredActor, copy, now,
+    ActorId, Change, Item, NOTHING, PluginId, Receipt, Sequence, Storage, StorageError, copy, now,
 };
 
 use crate::fresh;
@@ -72,8 +72,8 @@ async fn an_actor_is_a_snapshot_and_what_was_appended_since() {
     for change in [Change::Append("a".into()), Change::None, Change::Append("b".into())] {
         sequence = storage.write(&ada, sequence, change, vec![]).await.unwrap();
     }
-    let stored = StoredActor { version: 1, snapshot: "".into(), journal: vec!["start".into(), "a".into(), "b".into()] };
-    assert_eq!(storage.actor(&ada).await, Ok((sequence, Some(stored))));
+    assert_eq!(storage.actor(&ada).await.unwrap().0, sequence);
+    assert_eq!(state(&*storage, &ada).await, Some((1, "".into(), "startab".into())));
     write(&*storage, &ada, whole(2, "image", ""), vec![]).await;
     assert_eq!(storage.actor(&ada).await.unwrap().1.unwrap().journal, Vec::<Bytes>::new());
     write(&*storage, &ada, Change::Append("c".into()), vec![]).await;

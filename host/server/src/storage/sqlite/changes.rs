@@ -1,11 +1,15 @@
 //! The statements that change the store.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Params, params};
 
 use super::Outcome;
+use super::log::{Append, Log, SMALL, Tail, last_entry};
+use crate::lock;
 use crate::storage::{ActorId, BlobId, NOTHING, PluginId, ReceiptId, Sequence, StorageError, now};
 
 /// About what a row takes besides its key and its value.
@@ -18,6 +22,11 @@ const ABANDONED: i64 = 3600;
 /// One transaction, which begins with its first statement.
 pub(super) struct Batch<'a> {
     connection: &'a Connection,
+    log: &'a Mutex<Log>,
+    /// The actors that it has written to, each with the sequence and the bytes of its append if that is for the log.
+    changed: HashMap<ActorId, Option<(Sequence, Bytes)>>,
+    /// It has done more to the log than `changed` tells.
+    pub has_voided_log: bool,
     /// What is to be added to the actors and the size of each plugin and version.
     tallies: HashMap<(i64, i64), (i64, i64)>,
 }
@@ -44,8 +53,8 @@ pub(super) struct Receipt {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(connection: &'a Connection) -> Batch<'a> {
-        Batch { connection, tallies: HashMap::new() }
+    pub fn new(connection: &'a Connection, log: &'a Mutex<Log>) -> Batch<'a> {
+        Batch { connection, log, changed: HashMap::new(), has_voided_log: false, tallies: HashMap::new() }
     }
 
     pub fn commit(&mut self) -> rusqlite::Result<()> {
@@ -59,7 +68,25 @@ impl<'a> Batch<'a> {
                 self.run("DELETE FROM tallies WHERE plugin = ? AND version = ? AND size <= 0", (plugin, version))?;
             }
         }
-        if self.connection.is_autocommit() { Ok(()) } else { self.run("COMMIT", ()).map(drop) }
+        let (mut appends, mut voided, mut row) = (Vec::new(), Vec::new(), Vec::new());
+        for (actor, logged) in self.changed.drain() {
+            match logged {
+                Some((after, bytes)) => appends.push(Append { actor, after, bytes }),
+                None => voided.push(actor),
+            }
+        }
+        if !appends.is_empty() {
+            row = postcard::to_stdvec(&appends).expect("an append is plain data");
+            self.run("INSERT INTO log (appends) VALUES (?)", [&row])?;
+        }
+        if !self.connection.is_autocommit() {
+            self.run("COMMIT", ())?;
+        }
+        let mut log = lock(self.log);
+        log.bytes += row.len();
+        voided.iter().for_each(|actor| _ = log.tails.remove(actor));
+        appends.into_iter().for_each(|append| log.add(append));
+        Ok(())
     }
 
     pub fn put_tenant(&mut self, name: &str, expected: Sequence, bytes: Option<&[u8]>) -> Outcome<Sequence> {
@@ -96,50 +123,63 @@ impl<'a> Batch<'a> {
 
     pub fn write(
         &mut self,
-        actor: &ActorId,
+        actor: ActorId,
         expected: Sequence,
-        change: &Change,
+        change: Change,
         receipts: &[Receipt],
     ) -> Outcome<Sequence> {
-        let (plugin, key) = (number(actor.plugin), &*actor.key);
-        let last: Option<(i64, i64)> = self
-            .statement(
-                "SELECT sequence, version FROM entries WHERE plugin = ? AND key = ? ORDER BY sequence DESC LIMIT 1",
-            )?
-            .query_row((plugin, key), |row| row.try_into())
-            .optional()?;
-        if last.map_or(NOTHING, |(sequence, _)| sequence.cast_unsigned()) != expected
-            || (last.is_none() && matches!(change, Change::Append(_)))
-        {
+        let logged = match &*lock(self.log) {
+            Log { is_in_doubt: true, .. } => return Ok(Err(StorageError::Unavailable("it cannot be read".into()))),
+            log => log.tails.get(&actor).map(|tail| tail.last),
+        };
+        let last = match logged {
+            Some(last) => last,
+            None => last_entry(self.begin()?, &actor)?.map_or(NOTHING, |(sequence, _)| sequence),
+        };
+        // Nobody has been told the sequence of an earlier change in this transaction, so nobody can rightly expect it.
+        let is_stale = last != expected || self.changed.contains_key(&actor);
+        if is_stale || (last == NOTHING && matches!(change, Change::Append(_))) {
             return Ok(Err(StorageError::Conflict));
         }
-        if let (Some((_, version)), Change::Replace { .. } | Change::Forget) = (last, change) {
-            let mut removal = self.statement("DELETE FROM entries WHERE plugin = ? AND key = ? RETURNING size")?;
-            let size = removal.query_map((plugin, key), |row| row.get::<_, i64>(0))?.sum::<Result<i64, _>>()?;
-            self.tally(plugin, version, -1, -size);
-        }
         self.keep_receipts(actor.plugin, receipts)?;
-        let (version, snapshot, value, actors) = match change {
+        let (mut sequence, mut logged) = (after(expected), None);
+        match change {
             Change::None => return Ok(Ok(expected)),
-            Change::Forget => return Ok(Ok(NOTHING)),
-            Change::Append(value) => (last.map_or(0, |(_, version)| version), 0, value, 0),
-            Change::Replace { version, snapshot, value } => (*version, *snapshot as i64, value, 1),
+            Change::Append(value) if value.length <= SMALL => logged = Some((expected, value.bytes)),
+            Change::Append(value) => {
+                let tail = lock(self.log).tails.get(&actor).cloned();
+                tail.map(|tail| self.enter(&actor, tail)).transpose()?;
+                self.append(&actor, expected, sequence, &value)?;
+            }
+            Change::Replace { version, snapshot, value } => {
+                self.forget(&actor)?;
+                self.add_entry(&actor, sequence, version, snapshot, &value)?;
+                self.tally(number(actor.plugin), version, 1, 0);
+            }
+            Change::Forget => sequence = self.forget(&actor).map(|()| NOTHING)?,
+        }
+        self.changed.insert(actor, logged);
+        Ok(Ok(sequence))
+    }
+
+    /// Moves all that the log has to the entries. It takes a transaction of its own.
+    pub fn empty_log(&mut self) -> rusqlite::Result<()> {
+        let tails = match &*lock(self.log) {
+            Log { bytes: 0, .. } | Log { is_in_doubt: true, .. } => return Ok(()),
+            log => log.tails.clone(),
         };
-        let (sequence, size) = (after(expected), (ROW + key.len() + value.length) as i64);
-        self.run(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![plugin, key, sequence.cast_signed(), version, snapshot, size, &value.bytes[..], value.large],
-        )?;
-        self.tally(plugin, version, actors, size);
-        self.settle(value, true).map(|()| Ok(sequence))
+        tails.into_iter().try_for_each(|(actor, tail)| self.enter(&actor, tail))?;
+        self.has_voided_log = true;
+        self.run("DELETE FROM log", ()).map(drop)
     }
 
     pub fn keep_receipts(&mut self, plugin: PluginId, receipts: &[Receipt]) -> rusqlite::Result<()> {
         let plugin = number(plugin);
         for Receipt { id, expires, value } in receipts {
+            let microsecond = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.subsec_micros());
             let size = (2 * (ROW + id.len()) + value.length) as i64;
-            let row = (plugin, &id[..], expires, size, &value.bytes[..], value.large);
-            let insert = |batch: &Batch| batch.run("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?)", row);
+            let row = (plugin, &id[..], expires, size, &value.bytes[..], value.large, microsecond);
+            let insert = |batch: &Batch| batch.run("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row);
             let mut added = insert(self)?;
             if added == 0 {
                 let expired =
@@ -164,6 +204,7 @@ impl<'a> Batch<'a> {
             "DELETE FROM receipts WHERE plugin = ?1 AND id IN (SELECT id FROM receipts WHERE plugin = ?1 LIMIT ?2)",
             some,
         )? + self.run("DELETE FROM blobs WHERE plugin = ?", [some.0])?;
+        self.has_voided_log = true;
         self.tallies.retain(|(other, _), _| *other != some.0);
         self.run("DELETE FROM tallies WHERE plugin = ?", [some.0]).map(|_| removed)
     }
@@ -186,6 +227,46 @@ impl<'a> Batch<'a> {
             self.run("DELETE FROM loose WHERE large = ?", [large])?;
         }
         Ok(true)
+    }
+
+    fn enter(&mut self, actor: &ActorId, Tail { after, last, bytes }: Tail) -> rusqlite::Result<()> {
+        self.append(actor, after, last, &Value { length: bytes.len(), bytes: bytes.into(), large: None })
+    }
+
+    /// Does nothing for an actor that has been purged since.
+    fn append(&mut self, actor: &ActorId, after: Sequence, sequence: Sequence, value: &Value) -> rusqlite::Result<()> {
+        match last_entry(self.begin()?, actor)? {
+            Some((last, version)) if last == after => self.add_entry(actor, sequence, version, 0, value),
+            _ => self.settle(value, false),
+        }
+    }
+
+    fn add_entry(
+        &mut self,
+        actor: &ActorId,
+        sequence: Sequence,
+        version: i64,
+        snapshot: usize,
+        value: &Value,
+    ) -> rusqlite::Result<()> {
+        let (plugin, key, size) = (number(actor.plugin), &*actor.key, (ROW + actor.key.len() + value.length) as i64);
+        self.run(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![plugin, key, sequence.cast_signed(), version, snapshot as i64, size, &value.bytes[..], value.large],
+        )?;
+        self.tally(plugin, version, 0, size);
+        self.settle(value, true)
+    }
+
+    fn forget(&mut self, actor: &ActorId) -> rusqlite::Result<()> {
+        let (plugin, sql) =
+            (number(actor.plugin), "DELETE FROM entries WHERE plugin = ? AND key = ? RETURNING version, size");
+        let removed: Vec<(i64, i64)> =
+            self.statement(sql)?.query_map((plugin, &*actor.key), |row| row.try_into())?.collect::<Result<_, _>>()?;
+        if let Some(&(version, _)) = removed.first() {
+            self.tally(plugin, version, -1, -removed.iter().map(|(_, size)| size).sum::<i64>());
+        }
+        Ok(())
     }
 
     fn remove_receipts(&mut self, sql: &str, parameters: impl Params) -> rusqlite::Result<usize> {
@@ -217,10 +298,14 @@ impl<'a> Batch<'a> {
     }
 
     fn statement(&self, sql: &str) -> rusqlite::Result<CachedStatement<'a>> {
+        self.begin()?.prepare_cached(sql)
+    }
+
+    fn begin(&self) -> rusqlite::Result<&'a Connection> {
         if self.connection.is_autocommit() {
             self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute(())?;
         }
-        self.connection.prepare_cached(sql)
+        Ok(self.connection)
     }
 }
 

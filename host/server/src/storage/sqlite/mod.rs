@@ -1,6 +1,7 @@
 //! The store of a server on its own: one SQLite file, written ahead and synced at each commit.
 
 mod changes;
+mod log;
 mod writer;
 
 use std::fs::File;
@@ -19,11 +20,14 @@ use super::{
 };
 use crate::{directory, lock};
 use changes::{Value, number};
+use log::Log;
 use writer::Writer;
 
 const FILE: &str = "store.sqlite";
 const APPLICATION: i32 = i32::from_be_bytes(*b"HNKI");
-const FORMAT: i32 = 1;
+/// Each makes its format from the one before.
+const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const FORMAT: i32 = FORMATS.len() as i32;
 /// The most of a value that is written in one go.
 const PART: usize = 256 << 10;
 const READERS: usize = 32;
@@ -36,6 +40,7 @@ type Outcome<T> = rusqlite::Result<Result<T>>;
 pub struct Sqlite {
     readers: Arc<Readers>,
     reading: Semaphore,
+    log: Arc<Mutex<Log>>,
     writer: Writer,
     _lock: File,
 }
@@ -56,8 +61,10 @@ impl Sqlite {
         let connection = Connection::open(&path).map_err(|error| unopened(error.to_string()))?;
         prepare(&connection).map_err(|error| unopened(error.to_string()))?.map_err(|why| unopened(why.to_string()))?;
         File::open(data)?.sync_all()?;
-        let readers = Arc::new(Readers { path, idle: Mutex::default() });
-        Ok(Sqlite { readers, reading: Semaphore::new(READERS), writer: Writer::start(connection)?, _lock })
+        let log = Arc::new(Mutex::new(Log::read(&connection).map_err(|error| unopened(error.to_string()))?));
+        let (readers, writer) =
+            (Arc::new(Readers { path, idle: Mutex::default() }), Writer::start(connection, log.clone())?);
+        Ok(Sqlite { readers, reading: Semaphore::new(READERS), log, writer, _lock })
     }
 
     /// Copies the store of one directory into another, as it is at one moment. A server may be using it.
@@ -181,6 +188,8 @@ impl Storage for Sqlite {
 
     async fn actor(&self, actor: &ActorId) -> Result<(Sequence, Option<StoredActor>)> {
         let (plugin, key) = (number(actor.plugin), actor.key.clone());
+        // It is taken first, so entries that have changed since then hold it already, or have replaced it.
+        let tail = lock(&self.log).tails.get(actor).cloned();
         self.read(move |connection| {
             let mut entries = connection.prepare_cached(
                 "SELECT bytes, large, sequence, version, snapshot FROM entries
@@ -193,6 +202,10 @@ impl Storage for Sqlite {
                 let stored = found.get_or_insert(StoredActor { version, snapshot, journal: Vec::new() });
                 stored.journal.extend(Some(bytes).filter(|bytes| !bytes.is_empty()));
                 sequence = row.get::<_, i64>(2)?.cast_unsigned();
+            }
+            if let Some((stored, tail)) = found.as_mut().zip(tail.filter(|tail| tail.after == sequence)) {
+                stored.journal.push(tail.bytes.into());
+                sequence = tail.last;
             }
             Ok((sequence, found))
         })
@@ -223,7 +236,7 @@ impl Storage for Sqlite {
             if let changes::Change::Append(value) | changes::Change::Replace { value, .. } = &change {
                 weight += value.bytes.len();
             }
-            self.writer.change(plugin, weight, move |batch| batch.write(&actor, expected, &change, &receipts)).await
+            self.writer.change(plugin, weight, move |batch| batch.write(actor, expected, change, &receipts)).await
         };
         let outcome = write.await;
         self.tidy(plugin, outcome, written).await
@@ -332,10 +345,10 @@ fn prepare(connection: &Connection) -> Outcome<()> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864",
     )?;
-    if is_new {
-        let schema = include_str!("schema.sql");
+    let steps = FORMATS[header("user_version")?.max(0) as usize..].concat();
+    if !steps.is_empty() {
         connection.execute_batch(&format!(
-            "BEGIN; {schema} PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT"
+            "BEGIN; {steps} PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT"
         ))?;
     }
     // Whoever was writing these is gone. A full disk must not keep the store from opening.

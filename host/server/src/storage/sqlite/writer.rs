@@ -10,6 +10,7 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::changes::Batch;
+use super::log::Log;
 use super::{Outcome, failure};
 use crate::lock;
 use crate::storage::{PluginId, Result, StorageError};
@@ -45,11 +46,11 @@ struct Job {
 }
 
 impl Writer {
-    pub fn start(connection: Connection) -> std::io::Result<Writer> {
+    pub fn start(connection: Connection, log: Arc<Mutex<Log>>) -> std::io::Result<Writer> {
         let shared = Arc::<(Mutex<Queue>, Condvar)>::default();
         let its_own = shared.clone();
         let thread =
-            std::thread::Builder::new().name("hanki-store".into()).spawn(move || run(&connection, &its_own))?;
+            std::thread::Builder::new().name("hanki-store".into()).spawn(move || run(&connection, &log, &its_own))?;
         Ok(Writer { shared, thread: Some(thread) })
     }
 
@@ -99,7 +100,7 @@ impl Queue {
     }
 }
 
-fn run(connection: &Connection, (queue, stirred): &(Mutex<Queue>, Condvar)) {
+fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queue>, Condvar)) {
     let mut next_sweep = Instant::now() + REST;
     loop {
         let mut waiting = lock(queue);
@@ -114,7 +115,7 @@ fn run(connection: &Connection, (queue, stirred): &(Mutex<Queue>, Condvar)) {
         }
         drop(waiting);
         let mut answers = Vec::new();
-        let committed = transact(connection, |batch| {
+        let committed = transact(connection, log, |batch| {
             let mut weight = 0;
             while let Some(job) = (weight < HEAVIEST).then(|| lock(queue).pop()).flatten() {
                 weight += job.bytes + PAGE;
@@ -127,9 +128,13 @@ fn run(connection: &Connection, (queue, stirred): &(Mutex<Queue>, Condvar)) {
         for (done, answer) in answers {
             let _ = done.send(committed.clone().and(answer));
         }
-        if Instant::now() >= next_sweep {
-            // What cannot be removed now is still there for the next look.
-            let has_more = transact(connection, Batch::sweep).unwrap_or(false);
+        // What cannot be moved or removed now is still there for the next look.
+        let is_due = Instant::now() >= next_sweep;
+        if is_due || lock(log).is_full() {
+            let _ = transact(connection, log, Batch::empty_log);
+        }
+        if is_due {
+            let has_more = transact(connection, log, Batch::sweep).unwrap_or(false);
             next_sweep = Instant::now() + if has_more { BREATH } else { REST };
         }
     }
@@ -137,12 +142,20 @@ fn run(connection: &Connection, (queue, stirred): &(Mutex<Queue>, Condvar)) {
 
 fn transact<'a, R>(
     connection: &'a Connection,
+    log: &'a Mutex<Log>,
     work: impl FnOnce(&mut Batch<'a>) -> rusqlite::Result<R>,
 ) -> rusqlite::Result<R> {
-    let mut batch = Batch::new(connection);
+    let mut batch = Batch::new(connection, log);
     let outcome = work(&mut batch).and_then(|answer| batch.commit().map(|()| answer));
     if !connection.is_autocommit() {
         let _ = connection.execute_batch("ROLLBACK");
+    }
+    // A commit that failed may have been made all the same.
+    if outcome.is_err() || batch.has_voided_log || lock(log).is_in_doubt {
+        match Log::read(connection) {
+            Ok(read) => *lock(log) = read,
+            Err(_) => lock(log).is_in_doubt = true,
+        }
     }
     outcome
 }
