@@ -7,9 +7,11 @@ use crate::notices::{HOLD_AGAIN, Notice};
 use crate::plugin::{Plugin, cache_path, stored_state};
 use crate::quota::Ticket;
 use crate::receipt::{Once, reused};
-use crate::record::{Blob, Doomed, PluginRecord, TenantRecord, Upload, VersionRecord, check_name, random_id};
+use crate::record::{
+    Arriving, Blob, Doomed, Entry, PluginRecord, TenantRecord, Upload, VersionRecord, check_name, random_id,
+};
 use crate::registry::{TRIES, contended, no_tenant};
-use crate::storage::PluginId;
+use crate::storage::{PluginId, now};
 use crate::{Code, Error, Result, Tenant, token};
 
 /// How many uploads of a plugin are known by their idempotency keys.
@@ -20,8 +22,8 @@ struct Candidate {
     keyed: Keyed,
     component: (Blob, Bytes),
     state: Option<(Blob, Bytes)>,
-    /// The plugin that its blobs have been written for, as long as no record may name them.
-    written_for: Option<PluginId>,
+    /// Its blobs as they have been written, for the plugin that had its name then.
+    written: Vec<Arriving>,
 }
 
 impl Tenant {
@@ -45,7 +47,7 @@ impl Tenant {
             let outcome = async {
                 let mut candidate = tenant.try_out(&name, component, built.machine_code).await?;
                 let outcome = tenant.install(&name, &mut candidate, once).await;
-                tenant.withdraw(&mut candidate).await;
+                tenant.withdraw(candidate).await;
                 outcome
             };
             let outcome = outcome.await;
@@ -69,12 +71,12 @@ impl Tenant {
             trial.start().map_err(|why| Code::BadPlugin.because(format!("its actor cannot start: {why}")))?;
             Ok::<_, Error>(Some(blob(serde_json::to_vec(&state).expect("a layout is plain data"))))
         });
-        Ok(Candidate { state: state.await?, keyed, component, written_for: None })
+        Ok(Candidate { state: state.await?, keyed, component, written: Vec::new() })
     }
 
     /// Makes it the plugin's current version.
     async fn install(&self, name: &str, candidate: &mut Candidate, once: Option<Once>) -> Result<u64> {
-        let (shared, new_id) = (&self.shared, PluginId(random_id()));
+        let (shared, mut new_id) = (&self.shared, PluginId(random_id()));
         self.state.meter.storage_has_changed();
         self.check_storage(candidate.blobs().map(|(blob, _)| blob.size).sum()).await?;
         for _ in 0..TRIES {
@@ -88,14 +90,16 @@ impl Tenant {
             check_count(record, name)?;
             let fresh = PluginRecord { id: new_id, versions: Vec::new(), uploads: Vec::new() };
             let plugin = record.plugins.entry(name.into()).or_insert(fresh);
-            if candidate.written_for != Some(plugin.id) {
-                self.withdraw(candidate).await;
-                candidate.written_for = Some(plugin.id);
-                for (blob, bytes) in candidate.blobs() {
-                    shared.storage.put_blob(plugin.id, &blob.id, bytes.clone()).await?;
-                }
-            }
             let (id, has_actors) = (plugin.id, plugin.versions.iter().any(|version| version.state.is_some()));
+            if candidate.written.first().is_none_or(|written| written.plugin != id) {
+                // What is given up must never be written again.
+                new_id = if id == new_id { id } else { PluginId(random_id()) };
+                self.write_blobs(id, candidate).await?;
+                continue;
+            }
+            if entry.arriving.extract_if(.., |it| candidate.written.contains(it)).count() < candidate.written.len() {
+                return Err(Code::Unavailable.because("the upload took too long to store, and was given up"));
+            }
             let switch = async {
                 let in_use = if has_actors { shared.storage.versions_in_use(id).await? } else { Vec::new() };
                 let plugin =
@@ -103,13 +107,10 @@ impl Tenant {
                 self.check_migration(&candidate.keyed, plugin, &in_use).await?;
                 let (number, unused) = add_version(plugin, candidate, once, &in_use);
                 entry.doomed.extend(unused.iter().flat_map(VersionRecord::blobs).map(|blob| Doomed::Blob(id, blob.id)));
-                // After an error the record may have been written all the same.
-                candidate.written_for = None;
-                let is_committed = shared.commit(self.name(), expected, &entry).await?;
-                candidate.written_for = (!is_committed).then_some(id);
-                Ok(is_committed.then_some(number))
+                Ok(shared.commit(self.name(), expected, &entry).await?.then_some(number))
             };
             if let Some(version) = if has_actors { self.while_held(name, switch).await? } else { switch.await? } {
+                candidate.written.clear();
                 return Ok(version);
             }
         }
@@ -157,12 +158,32 @@ impl Tenant {
         Ok(())
     }
 
-    async fn withdraw(&self, candidate: &mut Candidate) {
-        if let Some(plugin) = candidate.written_for.take() {
-            for (blob, _) in candidate.blobs() {
-                // What is left after a failure goes with the plugin.
-                let _ = self.shared.storage.remove_blob(plugin, &blob.id).await;
-            }
+    /// The record lists them first, so that none is left behind if this server dies.
+    async fn write_blobs(&self, plugin: PluginId, candidate: &mut Candidate) -> Result<()> {
+        let arriving = Vec::from_iter(candidate.blobs().map(|&(blob, _)| Arriving { plugin, blob, since: now() }));
+        let earlier = std::mem::replace(&mut candidate.written, arriving.clone());
+        let list = move |entry: &mut Entry| {
+            // Those were for a plugin that has been deleted since, or that another upload made first.
+            entry.give_up(|it| earlier.contains(it));
+            entry.arriving.extend(&arriving);
+            Ok(())
+        };
+        self.shared.change(self.name(), list).await?;
+        for (blob, bytes) in candidate.blobs() {
+            self.shared.storage.put_blob(plugin, &blob.id, bytes.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// If its version was stored in spite of an error, its blobs are no longer listed, and stay.
+    async fn withdraw(&self, Candidate { written, .. }: Candidate) {
+        if !written.is_empty() {
+            let give_up = move |entry: &mut Entry| {
+                entry.give_up(|it| written.contains(it));
+                Ok(())
+            };
+            // After a failure they go once they are overdue.
+            let _ = self.shared.change(self.name(), give_up).await;
         }
     }
 }

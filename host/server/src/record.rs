@@ -6,12 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::storage::{BlobId, Digest, PluginId, StorageError};
+use crate::storage::{BlobId, Digest, PluginId, StorageError, now};
 use crate::token;
 use crate::{Code, Result};
 
 const FORMAT: u32 = 1;
 const LONGEST_NAME: usize = 64;
+/// An upload that has not become a version after this many seconds is given up.
+const LONGEST_ARRIVAL: u64 = 3600;
 
 /// All that the admin decides about a tenant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +67,17 @@ pub(crate) struct Entry {
     /// What has been deleted, and may still take up room.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doomed: Vec<Doomed>,
+    /// The blobs of uploads that are under way, or whose server died.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arriving: Vec<Arriving>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Arriving {
+    pub plugin: PluginId,
+    pub blob: Blob,
+    /// In seconds since 1970.
+    pub since: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,7 +191,7 @@ impl Grants {
 
 impl Entry {
     pub fn empty() -> Entry {
-        Entry { format: FORMAT, tenant: None, doomed: Vec::new() }
+        Entry { format: FORMAT, tenant: None, doomed: Vec::new(), arriving: Vec::new() }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Entry, StorageError> {
@@ -195,10 +208,25 @@ impl Entry {
         }
     }
 
+    pub fn is_untidy(&self) -> bool {
+        !self.doomed.is_empty() || self.arriving.iter().any(Arriving::is_overdue)
+    }
+
+    pub fn give_up(&mut self, is_due: impl Fn(&Arriving) -> bool) {
+        let given_up = self.arriving.extract_if(.., |arriving| is_due(arriving));
+        self.doomed.extend(given_up.map(|Arriving { plugin, blob, .. }| Doomed::Blob(plugin, blob.id)));
+    }
+
     /// `None` if there is nothing to keep.
     pub fn to_bytes(&self) -> Option<Bytes> {
-        let is_needed = self.tenant.is_some() || !self.doomed.is_empty();
+        let is_needed = self.tenant.is_some() || !self.doomed.is_empty() || !self.arriving.is_empty();
         is_needed.then(|| serde_json::to_vec(self).expect("a record is plain data").into())
+    }
+}
+
+impl Arriving {
+    pub fn is_overdue(&self) -> bool {
+        now() > self.since + LONGEST_ARRIVAL
     }
 }
 

@@ -127,6 +127,7 @@ impl Shared {
             return Ok(());
         }
         let entry = record.map_or(Ok(Entry::empty()), |record| Entry::read(&record.bytes))?;
+        let is_untidy = entry.is_untidy();
         let old_token = old.as_ref().map(|old| old.view().record.token);
         let new = entry.tenant.map(|record| match old.clone().filter(|old| old.id == record.id) {
             Some(same) => (record.token, same.update(self, sequence, record)),
@@ -143,7 +144,7 @@ impl Shared {
         if let Some(gone) = old.filter(|old| new.is_none_or(|(_, new)| new.id != old.id)) {
             gone.retire(self);
         }
-        if !entry.doomed.is_empty() {
+        if is_untidy {
             self.registry.mark_untidy(name);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crate::plugin::{CACHE, cache_path};
-use crate::record::Doomed;
+use crate::record::{Arriving, Doomed};
 use crate::service::Shared;
 use crate::{Code, Result, directory, lock};
 
@@ -109,7 +109,8 @@ async fn remove_what_is_doomed(shared: Weak<Shared>) {
 
 async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
     shared.refresh(name).await?;
-    let done = shared.entry(name).await?.1.doomed;
+    let entry = shared.entry(name).await?.1;
+    let (is_untidy, done) = (entry.is_untidy(), entry.doomed);
     for doomed in &done {
         match *doomed {
             Doomed::Plugin(plugin) => shared.storage.purge(plugin).await?,
@@ -125,12 +126,13 @@ async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
             }
         }
     }
-    if done.is_empty() {
+    if !is_untidy {
         return Ok(());
     }
     shared
         .change(name, move |entry| {
             entry.doomed.retain(|doomed| !done.contains(doomed));
+            entry.give_up(Arriving::is_overdue);
             Ok(())
         })
         .await

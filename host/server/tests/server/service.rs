@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -39,6 +39,8 @@ struct Watched {
     written: AtomicUsize,
     /// For the next write, and whether that is made all the same.
     failure: Mutex<Option<(StorageError, bool)>>,
+    /// A blob is stored and never answered for, as if the server had died.
+    stalls: AtomicBool,
 }
 
 #[async_trait]
@@ -74,7 +76,8 @@ impl Storage for Watched {
         self.inner.put_tenant(name, expected, bytes).await
     }
     async fn put_blob(&self, plugin: PluginId, id: &BlobId, bytes: Bytes) -> storage::Result<()> {
-        self.inner.put_blob(plugin, id, bytes).await
+        self.inner.put_blob(plugin, id, bytes).await?;
+        if self.stalls.load(SeqCst) { std::future::pending().await } else { Ok(()) }
     }
     async fn blob(&self, plugin: PluginId, id: &BlobId) -> storage::Result<Option<Bytes>> {
         self.inner.blob(plugin, id).await
@@ -106,8 +109,12 @@ impl Storage for Watched {
 }
 
 async fn start(config: Config, source: &str) -> (Service, Tenant, Arc<Watched>) {
-    let store =
-        Arc::new(Watched { inner: Sqlite::open(&config.data).unwrap(), written: 0.into(), failure: None.into() });
+    let store = Arc::new(Watched {
+        inner: Sqlite::open(&config.data).unwrap(),
+        written: 0.into(),
+        failure: None.into(),
+        stalls: false.into(),
+    });
     let service = Service::start(config, store.clone(), None).await.unwrap();
     service.put_tenant("app", Terms::default()).await.unwrap();
     let app = service.tenant("app").unwrap();
@@ -185,7 +192,7 @@ async fn what_a_call_writes_does_not_grow_with_the_state() {
     app.deploy("ledger", LEDGER, None).await.unwrap();
     assert_eq!(app.call_actor("ledger", "large", "add", &[json!(1)], None).await, Ok(json!(102)));
     service.delete_tenant("app").await.unwrap();
-    let tables = ["tenants", "blobs", "entries", "receipts", "tallies", "parts", "loose"];
+    let tables = ["tenants", "blobs", "entries", "log", "receipts", "tallies", "parts", "loose"];
     until("nothing is left", async || tables.iter().all(|table| rows(data.path(), table) == 0)).await;
     assert_eq!(std::fs::read_dir(data.path().join("cache")).unwrap().count(), 0);
 }
@@ -234,4 +241,32 @@ async fn what_an_actor_tells_itself_is_stored_with_no_further_call() {
     app.call_actor("ledger", "ada", "run", &[json!(5)], None).await.unwrap();
     until("it has left", async || has_live_actors(&service, 0)).await;
     assert_eq!(app.call_actor("ledger", "ada", "get", &[], None).await, Ok(json!(5)));
+}
+
+#[test]
+fn an_upload_that_is_refused_or_whose_server_dies_leaves_nothing() {
+    let (data, runtime) = (tempfile::tempdir().unwrap(), || tokio::runtime::Runtime::new().unwrap());
+    runtime().block_on(async {
+        let (_service, app, store) = start(Config::new(data.path()), LEDGER).await;
+        app.call_actor("ledger", "ada", "add", &[json!(1)], None).await.unwrap();
+        let refused = app.deploy("ledger", LEDGER.replace("total", "sum"), None).await;
+        assert_eq!(refused.map_err(|error| error.code()), Err(Code::StateMigrationRequired));
+        until("its blobs are gone", async || rows(data.path(), "blobs") == 2).await;
+        store.stalls.store(true, SeqCst);
+        tokio::spawn(async move { app.deploy("other", LEDGER, None).await });
+        until("its component is stored", async || rows(data.path(), "blobs") == 3).await;
+    });
+    runtime().block_on(async {
+        // Two hours pass.
+        let store = Sqlite::open(data.path()).unwrap();
+        let record = store.tenant("app").await.unwrap().unwrap();
+        let mut entry: hanki::Value = serde_json::from_slice(&record.bytes).unwrap();
+        entry["arriving"].as_array_mut().unwrap().iter_mut().for_each(|it| it["since"] = json!(storage::now() - 7200));
+        store.put_tenant("app", record.sequence, Some(entry.to_string().into())).await.unwrap();
+
+        let service = Service::start(Config::new(data.path()), Arc::new(store), None).await.unwrap();
+        until("its component is gone", async || rows(data.path(), "blobs") == 2).await;
+        let app = service.tenant("app").unwrap();
+        assert_eq!(app.call_actor("ledger", "ada", "add", &[json!(1)], None).await, Ok(json!(2)));
+    });
 }
