@@ -6,7 +6,8 @@ use hanki_abi::Description;
 use hanki_abi::describe::lies;
 use hanki_compiler::{BuildOptions, Purpose};
 
-use super::compile::{STACK, check, check_size, inspect};
+use super::compiler::check;
+use super::component::{STACK, check_size, inspect};
 use super::{read_manifest, scan};
 use crate::origin::is_wasm;
 use crate::{CheckError, Host, ModuleLoadError, Origin, text};

@@ -2,6 +2,8 @@
 
 mod cache;
 mod compile;
+mod compiler;
+mod component;
 mod describe;
 mod disk;
 mod needs;
@@ -25,10 +27,9 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 pub use cache::BUILD;
 pub(crate) use cache::Cache;
-pub use compile::check;
-pub(crate) use compile::{
-    Compiler, compiler, derive, options, prepare, prepare_input, prepare_input_for, target, tree,
-};
+pub(crate) use compile::{derive, prepare, prepare_input};
+pub use compiler::check;
+pub(crate) use compiler::{Compiler, compiler, options, target, tree};
 pub use describe::describe;
 pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;

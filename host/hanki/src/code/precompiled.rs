@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::Component;
 
 use super::cache::{self, BUILD, Entry, Key};
-use super::compile::{self, STACK};
+use super::component::{STACK, translate};
 use super::{Code, Compiled, Wanted};
+use super::{compile, compiler};
 use crate::{Host, ModuleLoadError, Origin, engine, text};
 
 pub(super) const MAGIC: &[u8] = b"\0hanki machine code ";
@@ -37,12 +38,12 @@ pub(crate) fn precompile(
     let (name, bytes) = (input.name.clone(), std::mem::take(&mut input.bytes));
     let failed = |error: wasmtime::Error| ModuleLoadError::cannot_load(&name, format!("{error:#}"));
     stacker::grow(STACK, || {
-        let tree = compile::tree(host, &input, lib_paths);
+        let tree = compiler::tree(host, &input, lib_paths);
         let job = compile::Job::new(&tree, &name, bytes, wanted)?;
         let key = job.key;
         let (wasm, entry) = job.finish(host, &name, &tree, wanted)?;
         let engine = engine::for_export(entry.facts.fits_pool, matches!(wanted, Wanted::Main)).map_err(failed)?;
-        let component = compile::translate(&engine, &name, &wasm)?;
+        let component = translate(&engine, &name, &wasm)?;
         let code = Arc::new(entry.clone().into_code(&key, &name, &component)?);
         let package = postcard::to_stdvec(&Package { key, entry, component_bytes: wasm.len() });
         let content = [package.map_err(|error| failed(error.into()))?, wasm, component.serialize().map_err(failed)?];
@@ -73,7 +74,7 @@ pub(super) unsafe fn load(name: &str, bytes: &[u8]) -> Result<Code, ModuleLoadEr
     let component = unsafe { Component::deserialize(engine, artifact) }.or_else(|error| {
         // This processor lacks a feature, or `ulimit -v` calls for bounds checks.
         tracing::debug!("compiling {name} again for this machine: {error:#}");
-        compile::translate(engine, name, wasm)
+        translate(engine, name, wasm)
     })?;
     package.entry.into_code(&package.key, name, &component)
 }

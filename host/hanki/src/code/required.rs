@@ -9,8 +9,8 @@ use hanki_abi::{Manifest, ModuleSettings};
 use hanki_compiler::{Required, SourceError};
 use serde::Deserialize;
 
-use super::compile;
 use super::sources::{Tree, directory_of};
+use super::{compiler, component};
 use crate::grants::{Access, FileError, Files, Follow};
 use crate::origin::{Input, is_wasm, read_code, source_text};
 use crate::{ModuleLoadError, sys, text};
@@ -95,15 +95,15 @@ impl Tree<'_> {
     fn manifest_of(&self, mut input: Input) -> Result<Manifest, ModuleLoadError> {
         let (bytes, name) = (std::mem::take(&mut input.bytes), &input.name);
         if is_wasm(&bytes) {
-            let section = compile::inspect(name, &bytes, true)?.manifest;
+            let section = component::inspect(name, &bytes, true)?.manifest;
             return super::read_manifest(name, &section.ok_or(ModuleLoadError::ManifestMissing)?);
         }
-        let outline = compile::compiler(self.host, name)?.outline;
-        outline(compile::entry_source(name, bytes)?, &compile::tree(self.host, &input, self.lib_paths))
+        let outline = compiler::compiler(self.host, name)?.outline;
+        outline(compiler::entry_source(name, bytes)?, &compiler::tree(self.host, &input, self.lib_paths))
     }
 }
 
 pub(super) fn outline(source: hanki_compiler::Source, tree: &Tree) -> Result<Manifest, ModuleLoadError> {
     let name = source.shown_as.clone();
-    hanki_compiler::outline(source, tree).map_err(|diagnostics| compile::rejected(&name, &diagnostics))
+    hanki_compiler::outline(source, tree).map_err(|diagnostics| compiler::rejected(&name, &diagnostics))
 }

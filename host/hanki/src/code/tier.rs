@@ -17,7 +17,7 @@ use wasmtime::component::Component;
 
 use super::Code;
 use super::cache::{Entry, Key};
-use super::compile::{STACK, translate};
+use super::component::{STACK, translate};
 use crate::budget::lock;
 use crate::error::Stop;
 use crate::host::Shared;

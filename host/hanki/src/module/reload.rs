@@ -51,7 +51,7 @@ impl Module {
         let refused = |why: &dyn std::fmt::Display| ModuleLoadError::cannot_load(old.compiled.name(), why);
         let file = old.compiled.file.as_ref().ok_or_else(|| refused(&"it was not loaded from a file"))?;
         let input = read_again(old.compiled.name(), file).map_err(|why| refused(&why))?;
-        let compiled = code::prepare_input_for(
+        let compiled = code::prepare_input(
             &terms.host,
             Input { manner: Manner::of(&self.0.owner), ..input },
             &terms.lib_paths,

@@ -78,7 +78,7 @@ pub(super) fn compile(
     };
     call::detached(move || {
         let (_compiling, terms) = (compiling, &owner.terms);
-        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted)?;
+        let compiled = code::prepare_input(&terms.host, input, &terms.lib_paths, &wanted, code::Tier::Optimised)?;
         let charge = owner.budget.hold(Resource::Memory, compiled.code.size);
         Ok((compiled, charge.map_err(|why| ModuleLoadError::cannot_load(&name, why))?))
     })

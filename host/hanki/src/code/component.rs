@@ -1,0 +1,46 @@
+//! Looking a component over, and handing it to Wasmtime.
+
+use hanki_abi::Sections;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::{Facts, scan};
+use crate::origin::MAX_COMPONENT_BYTES;
+use crate::{ModuleLoadError, text};
+
+/// Validating and translating a component recurse, and the calling thread may have little stack.
+pub(super) const STACK: usize = 8 << 20;
+
+pub(super) fn check_size(name: &str, component: &[u8]) -> Result<(), ModuleLoadError> {
+    if component.len() <= MAX_COMPONENT_BYTES {
+        return Ok(());
+    }
+    let limit = text::size(MAX_COMPONENT_BYTES as u64);
+    Err(ModuleLoadError::cannot_load(name, format!("it is larger than the limit of {limit} for a component")))
+}
+
+/// Looks a component over before it is translated. One from outside is held to the budget for compiling.
+pub(super) fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, ModuleLoadError> {
+    let refused = |why: String| ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000));
+    let survey = scan::survey(bytes, is_from_outside).map_err(|why| refused(why.to_string()))?;
+    let sections = Sections::of(bytes).map_err(|error| refused(scan::Refusal::from(error).to_string()))?;
+    if let (None, Some(other)) = (sections.manifest, sections.other_manifest) {
+        let other = text::excerpt(other, 100);
+        let why = format!(
+            "cannot load {name}: its manifest is `{other}`, and this host reads `{}`",
+            hanki_abi::MANIFEST_SECTION
+        );
+        return Err(ModuleLoadError::ManifestVersionUnsupported(why));
+    }
+    let fits_pool = survey.fits_pool && sections.manifest.is_some();
+    let trace = sections.trace.unwrap_or_default().to_vec();
+    Ok(Facts { fits_pool, manifest: sections.manifest.map(Vec::from), trace })
+}
+
+/// Turns a component into machine code.
+pub(super) fn translate(engine: &Engine, name: &str, bytes: &[u8]) -> Result<Component, ModuleLoadError> {
+    Component::from_binary(engine, bytes).map_err(|error| {
+        let why = format!("it is not a valid WebAssembly component: {error:#}");
+        ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000))
+    })
+}
