@@ -57,11 +57,7 @@ fn read_piped(session: Session) -> Result<Session> {
 fn converse(session: Session) -> Result<Session> {
     let running = session.running.clone();
     ctrlc::set_handler(move || running.lock().unwrap_or_else(PoisonError::into_inner).cancel())?;
-    let config = Config::builder()
-        .check_cursor_position(true)
-        .completion_type(CompletionType::List)
-        .max_history_size(1000)?
-        .build();
+    let config = Config::builder().completion_type(CompletionType::List).max_history_size(1000)?.build();
     let mut editor = Editor::<&Session, DefaultHistory>::with_config(config).context("cannot use this terminal")?;
     editor.set_helper(Some(&session));
     let history = history_file();
@@ -70,6 +66,10 @@ fn converse(session: Session) -> Result<Session> {
     complain(format_args!("Hanki {}. :help lists what you can type.", env!("CARGO_PKG_VERSION")));
     let mut text = String::new();
     loop {
+        // The prompt wipes its line. A line of spaces wraps only after output that has no last newline, and so saves it.
+        if let Some((columns, _)) = editor.dimensions() {
+            write!(io::stdout(), "{:1$}\r", "", columns.into()).and_then(|()| io::stdout().flush())?;
+        }
         match editor.readline(if text.is_empty() { "hanki> " } else { "   ..> " }) {
             Ok(line) => text += &(line + "\n"),
             Err(ReadlineError::Interrupted) => text.clear(),
