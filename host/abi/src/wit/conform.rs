@@ -15,10 +15,18 @@ impl Requirements {
         let exports = manifest.exports.iter().map(|export| (name(&export.signature.name), Ok(&export.signature)));
         let hidden = manifest.unexported.iter().map(|hidden| (name(&hidden.name), Err(&*hidden.reason)));
         let of_functions = self.compare(hidden.chain(exports).collect(), &manifest.externs);
-        let of_actors = manifest.actors.iter().filter(|actor| actor.public).map(|actor| {
+        let of_actor = |actor: &crate::actor::Actor| {
             let handlers = actor.handlers.iter().filter_map(|handler| handler.signature.as_ref());
             self.compare(handlers.map(|handler| (name(&handler.name), Ok(handler))).collect(), &manifest.externs)
-        });
+        };
+        let of_actors =
+            Vec::from_iter(manifest.actors.iter().filter(|it| it.public).map(|it| (&it.name, of_actor(it))));
+        let mut matching = of_actors.iter().filter(|(_, mismatches)| mismatches.is_empty());
+        if let ([_, ..], Some((one, _)), Some((other, _))) = (&of_functions[..], matching.next(), matching.next()) {
+            let why = format!("both the actor `{one}` and the actor `{other}` match; only one may");
+            return vec![(of_functions[0].0.clone(), why)];
+        }
+        let of_actors = of_actors.into_iter().map(|(_, mismatches)| mismatches);
         std::iter::once(of_functions).chain(of_actors).min_by_key(Vec::len).unwrap_or_default()
     }
 
