@@ -83,7 +83,7 @@ pub enum ManifestError {
 
 impl Manifest {
     /// The most that a manifest section may hold.
-    pub const MAX_BYTES: usize = 32 << 20;
+    const MAX_BYTES: usize = 32 << 20;
 
     /// Reads a section that anyone may have written.
     pub fn from_bytes(section: &[u8]) -> Result<Manifest, ManifestError> {

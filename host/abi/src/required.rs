@@ -66,7 +66,7 @@ impl Constant {
 }
 
 impl ModuleSettings {
-    pub fn is_default(&self) -> bool {
+    pub(crate) fn is_default(&self) -> bool {
         *self == ModuleSettings::default()
     }
 }

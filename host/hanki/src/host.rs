@@ -135,12 +135,6 @@ impl HostBuilder {
         Self { check_leaks, ..self }
     }
 
-    /// Leaves out the compiler's optimisations, to compare answers with. `HANKI_UNOPTIMISED=1` does too.
-    #[doc(hidden)]
-    pub fn unoptimised(self, unoptimised: bool) -> Self {
-        Self { unoptimised, ..self }
-    }
-
     /// Gives a first tier to all code that can have one, and optimises none until a call faults, to compare answers with.
     /// `HANKI_FIRST_TIER=1` does too.
     #[doc(hidden)]

@@ -100,7 +100,7 @@ impl Keyed {
     }
 
     /// Whether its actor has a handler of that name, whose `!` is optional, and if not, why.
-    pub fn find_handler(&self, name: &str) -> Result<(), String> {
+    pub(crate) fn find_handler(&self, name: &str) -> Result<(), String> {
         let (compiled, shown) = (&self.0.version.compiled, |why: String| crate::text::excerpt(&why, 4000));
         self.program().map_err(|why| why.to_string())?;
         match json::find(compiled, name).map(|at| compiled.code.functions[at].actor) {

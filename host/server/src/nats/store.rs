@@ -48,7 +48,7 @@ impl JetStream {
     }
 
     /// Keeps that as the hash of the admin token unless there is one, and gives the one that is kept.
-    pub async fn offer_admin(&self, hash: Digest) -> Result<Digest> {
+    pub(super) async fn offer_admin(&self, hash: Digest) -> Result<Digest> {
         match self.records.set("admin", NOTHING, Vec::new(), Some(Bytes::copy_from_slice(&hash))).await {
             Err(StorageError::Conflict) => self.admin().await?.ok_or(StorageError::Conflict),
             other => other.map(|_| hash),
