@@ -43,9 +43,8 @@ pub(crate) struct Function {
 type Named = Vec<(String, ComponentEntityType)>;
 
 impl Item {
-    /// `run`, for `wasi:cli/run@0.2.0`.
     pub fn short_name(&self) -> &str {
-        short_name(&self.name)
+        wit::short_name(&self.name)
     }
 }
 
@@ -77,7 +76,7 @@ impl Surface {
         imports.iter().chain(&exports).for_each(|(name, item)| walk.note_names(name, item));
         // An imported interface becomes an `extern`, which shares its namespace with the types.
         let interfaces = imports.iter().filter(|(_, item)| matches!(item, ComponentEntityType::Instance(_)));
-        walk.taken.extend(interfaces.map(|(name, _)| camel_name(short_name(name))));
+        walk.taken.extend(interfaces.map(|(name, _)| camel_name(wit::short_name(name))));
         let [exports, imports] = [exports, imports]
             .map(|items| items.into_iter().filter_map(|(name, item)| walk.item(name, item)).collect());
         Surface { imports, exports }
@@ -104,10 +103,6 @@ fn validate(bytes: &[u8]) -> Result<(Types, [Vec<&str>; 2]), BinaryReaderError> 
         }
     }
     unreachable!("the parser ends with an error or with the end of the outermost component")
-}
-
-fn short_name(name: &str) -> &str {
-    name.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or(name)
 }
 
 /// `NotFound` for `not-found`; `Utf_8` for `utf-8`, where only a `_` keeps the words apart.

@@ -30,6 +30,11 @@ pub fn name(hanki: &str) -> String {
     if kebab.starts_with(|c: char| c.is_ascii_alphabetic()) { kebab } else { format!("n{kebab}") }
 }
 
+/// An interface's name without its package and version: `run`, for `wasi:cli/run@0.2.0`.
+pub fn short_name(name: &str) -> &str {
+    name.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or(name)
+}
+
 /// Whether an import is one of the interfaces in `wit/` or WASI, and not an `extern`.
 pub fn is_built_in(import: &str) -> bool {
     ["hanki:sys/", "hanki:plugin/", "wasi:"].iter().any(|prefix| import.starts_with(prefix))

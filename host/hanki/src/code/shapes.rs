@@ -20,7 +20,7 @@ pub(super) fn exports(component: &Component) -> (Vec<Function>, Vec<Unexported>)
         match item.ty {
             ComponentItem::ComponentFunc(function) => found.push((String::new(), name.to_owned(), function, index)),
             ComponentItem::ComponentInstance(instance) => {
-                let interface = name.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or(name);
+                let interface = wit::short_name(name);
                 for (member, item) in instance.exports(engine).filter(|(member, _)| !member.starts_with('[')) {
                     if let ComponentItem::ComponentFunc(function) = item.ty {
                         let index = component.get_export_index(index.as_ref(), member);

@@ -1,7 +1,7 @@
 //! Gives a component the imports that it really has, and no others.
 
 use hanki_abi::wire::Reader;
-use hanki_abi::wit::is_built_in;
+use hanki_abi::wit::{is_built_in, short_name};
 use hanki_abi::{Interface, Method};
 use wasmtime::StoreContextMut;
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
@@ -39,7 +39,7 @@ pub(crate) fn link(
                     ComponentItem::ComponentFunc(function) => Some((name, function)),
                     _ => None,
                 });
-                let short = name.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or(name);
+                let short = short_name(name);
                 linker
                     .instance(name)
                     .and_then(|into| link_extern(into, camel_name(short), functions.collect(), externs, &mut parts))
