@@ -1,6 +1,7 @@
 //! What Hanki's compiler and its host agree on. It knows neither of them, nor Wasmtime.
 
 pub mod actor;
+mod binary;
 mod component;
 pub mod describe;
 pub mod direct;
@@ -20,6 +21,7 @@ pub mod trace;
 pub mod wire;
 pub mod wit;
 
+pub use binary::{MAX_COMPONENT_BYTES, is_wasm};
 pub use describe::Description;
 pub use interface::{Effects, Interface, Method, Param, Signature};
 pub use manifest::{ABI_VERSION, Export, MANIFEST_SECTION, Manifest, ManifestError, Program, TARGET, Test, Unexported};

@@ -15,7 +15,7 @@ use crate::standalone::Terms;
 use crate::{Status, executable, progress};
 
 /// One byte more than a host loads, so that it is the host that refuses a larger file.
-const MOST_READ: u64 = (64 << 20) + 1;
+const MOST_READ: u64 = hanki::abi::MAX_COMPONENT_BYTES as u64 + 1;
 
 #[derive(Args)]
 pub struct Build {

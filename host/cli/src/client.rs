@@ -18,7 +18,7 @@ use crate::{Status, complain};
 use connection::{Connection, accepted, variable};
 
 /// One byte more than a server takes.
-const LARGEST: u64 = (64 << 20) + 1;
+const LARGEST: u64 = hanki::abi::MAX_COMPONENT_BYTES as u64 + 1;
 
 #[derive(Args)]
 #[command(after_help = "The admin's token is $HANKI_ADMIN_TOKEN, or else the one in the data directory.")]
@@ -149,7 +149,7 @@ impl Deploy {
         let read = std::fs::File::open(file).and_then(|file| file.take(LARGEST).read_to_end(&mut code));
         read.with_context(|| format!("cannot read {}", file.display()))?;
         // The server takes one file, and a source may use others.
-        if !code.starts_with(b"\0asm") {
+        if !hanki::abi::is_wasm(&code) {
             let checked = hanki::check(&host()?, file, &self.libraries.paths, Purpose::Module)?;
             crate::source::show(checked.warnings());
             code = hanki_server::component_of(&checked)?;

@@ -73,5 +73,5 @@ pub fn is_wasm(file: &Path) -> bool {
     let mut magic = [0; 4];
     file.is_file()
         && File::open(file).and_then(|mut opened| opened.read_exact(&mut magic)).is_ok()
-        && magic == *b"\0asm"
+        && hanki::abi::is_wasm(&magic)
 }

@@ -65,7 +65,7 @@ fn printed(world: &World, file: &Path) -> Result<String> {
 }
 
 fn of_component(file: &Path) -> Result<String> {
-    let decoded = wit_component::decode_reader(File::open(file)?.take(64 << 20))?;
+    let decoded = wit_component::decode_reader(File::open(file)?.take(hanki::abi::MAX_COMPONENT_BYTES as u64))?;
     let others: Vec<_> =
         decoded.resolve().packages.iter().map(|(id, _)| id).filter(|&id| id != decoded.package()).collect();
     let mut printer = wit_component::WitPrinter::default();

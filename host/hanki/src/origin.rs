@@ -4,16 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use hanki_abi::Hackable;
+use hanki_abi::{Hackable, MAX_COMPONENT_BYTES, is_wasm};
 use hanki_compiler::MAX_SOURCE_BYTES;
 use ring::digest::{SHA256, digest};
 
 use crate::grants::Files;
 use crate::owner::Owner;
 use crate::{Compiled, ModuleLoadError, text};
-
-/// The most that a component may hold.
-pub(crate) const MAX_COMPONENT_BYTES: usize = 64 << 20;
 
 /// Hanki source or a built component. A path, as a string or a [`Path`], and a [`&Compiled`](Compiled) convert into one.
 ///
@@ -198,10 +195,6 @@ pub(crate) fn read_code(file: File) -> io::Result<Vec<u8>> {
     bytes.reserve(file.metadata()?.len().min(most) as usize);
     file.take(most + 1 - bytes.len() as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-pub(crate) fn is_wasm(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"\0asm")
 }
 
 /// The text of a source file, or what is wrong with it.

@@ -113,7 +113,7 @@ impl Compiler {
 }
 
 fn build(host: &Host, name: &str, code: Vec<u8>) -> Result<Built> {
-    let component = if code.starts_with(b"\0asm") { code } else { build_source(host, name, code)? };
+    let component = if hanki::abi::is_wasm(&code) { code } else { build_source(host, name, code)? };
     let machine_code = host.plugin::<Module>().precompile(Origin::bytes(name, component.clone()))?;
     Ok(Built { component, machine_code })
 }

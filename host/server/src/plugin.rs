@@ -259,7 +259,7 @@ impl Version {
 impl Tenant {
     /// Only for whoever holds `deploying` or `rebuilding`.
     pub(crate) async fn build(&self, plugin: &str, code: &[u8]) -> Result<Built> {
-        let name = format!("{plugin}.{}", if code.starts_with(b"\0asm") { "wasm" } else { "hk" });
+        let name = format!("{plugin}.{}", if hanki::abi::is_wasm(code) { "wasm" } else { "hk" });
         let time = std::time::Duration::from_millis(self.state.view().record.terms.limits.compile_ms.into());
         let built = async {
             let _compiler = self.shared.compilers.acquire().await;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hanki_abi::is_wasm;
 use hanki_compiler::Source;
 
 use super::cache::{self, BUILD, Entry, Key};
@@ -12,7 +13,7 @@ use super::sources::Tree;
 use super::tier::{self, Tier};
 use super::{Code, Compiled, Wanted, precompiled};
 use crate::module::Bound;
-use crate::origin::{Input, is_wasm};
+use crate::origin::Input;
 use crate::{Host, ModuleLoadError, Origin, engine};
 
 pub(crate) fn prepare(

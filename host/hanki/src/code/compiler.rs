@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use hanki_abi::{Hackable, Manifest};
+use hanki_abi::{Hackable, Manifest, is_wasm};
 use hanki_compiler::{BuildOptions, Checked, Diagnostics, Purpose, Source, Target};
 
 use super::sources::Tree;
 use super::{Wanted, precompiled, required};
 use crate::grants::Files;
-use crate::origin::{Input, is_wasm, source_text};
+use crate::origin::{Input, source_text};
 use crate::reflection::Tools;
 use crate::{CheckError, Host, ModuleLoadError, Origin};
 

@@ -1,11 +1,10 @@
 //! Looking a component over, and handing it to Wasmtime.
 
-use hanki_abi::Sections;
+use hanki_abi::{MAX_COMPONENT_BYTES, Sections};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{Facts, scan};
-use crate::origin::MAX_COMPONENT_BYTES;
 use crate::{ModuleLoadError, text};
 
 /// Validating and translating a component recurse, and the calling thread may have little stack.

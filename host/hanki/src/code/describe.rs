@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use hanki_abi::Description;
 use hanki_abi::describe::lies;
+use hanki_abi::{Description, is_wasm};
 use hanki_compiler::{BuildOptions, Purpose};
 
 use super::compiler::check;
 use super::component::{STACK, check_size, inspect};
 use super::{read_manifest, scan};
-use crate::origin::is_wasm;
 use crate::{CheckError, Host, ModuleLoadError, Origin, text};
 
 /// Describes a component, or the one that source builds to, as `hanki meta` does. None of it runs.

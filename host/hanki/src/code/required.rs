@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::OpenOptions;
-use hanki_abi::{Manifest, ModuleSettings};
+use hanki_abi::{Manifest, ModuleSettings, is_wasm};
 use hanki_compiler::{Required, SourceError};
 use serde::Deserialize;
 
 use super::sources::{Tree, directory_of};
 use super::{compiler, component};
 use crate::grants::{Access, FileError, Files, Follow};
-use crate::origin::{Input, is_wasm, read_code, source_text};
+use crate::origin::{Input, read_code, source_text};
 use crate::{ModuleLoadError, sys, text};
 
 const SETTINGS_FILE: &str = "hanki.toml";
