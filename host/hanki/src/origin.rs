@@ -153,7 +153,7 @@ impl Origin {
             Kind::Path(path) => {
                 let name = path.display().to_string();
                 let read = File::open(&path).and_then(read_code);
-                let bytes = read.map_err(|error| ModuleLoadError::cannot_load(&name, describe(&error)))?;
+                let bytes = read.map_err(|error| ModuleLoadError::cannot_load(&name, text::describe(&error)))?;
                 Input {
                     name,
                     bytes,
@@ -165,7 +165,7 @@ impl Origin {
             }
         };
         if let Some(pin) = self.pin {
-            let found = hex(digest(&SHA256, &input.bytes).as_ref());
+            let found = text::hex(digest(&SHA256, &input.bytes).as_ref());
             if !found.eq_ignore_ascii_case(pin.trim()) {
                 return Err(ModuleLoadError::cannot_load(&input.name, format!("its SHA-256 is {found}, not {pin}")));
             }
@@ -208,16 +208,4 @@ pub(crate) fn source_text(bytes: Vec<u8>) -> Result<String, String> {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
         format!("it is not UTF-8 text (see line {line}); save it as UTF-8")
     })
-}
-
-/// An I/O error without its number.
-pub(crate) fn describe(error: &io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::NotFound => "not found (no such file or directory)".into(),
-        _ => error.to_string().split(" (os error").next().unwrap_or_default().to_lowercase(),
-    }
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

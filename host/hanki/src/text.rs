@@ -1,6 +1,7 @@
-//! Text that a plugin wrote, on its way to a terminal or a log.
+//! Writes values as text for people. What a plugin wrote is made safe for a terminal or a log.
 
 use std::borrow::Cow;
+use std::io;
 
 /// How much is kept of a panic's message or of an uncaught throw.
 pub(crate) const LONGEST_CAUSE: usize = 16 << 10;
@@ -37,4 +38,16 @@ pub(crate) fn size(bytes: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     let unit = units.into_iter().find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift);
     unit.map_or_else(|| format!("{bytes} bytes"), |(shift, name)| format!("{} {name}", bytes >> shift))
+}
+
+/// An I/O error without its number.
+pub(crate) fn describe(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "not found (no such file or directory)".into(),
+        _ => error.to_string().split(" (os error").next().unwrap_or_default().to_lowercase(),
+    }
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -15,7 +15,7 @@ use wasmtime::component::Component;
 
 use super::cache::{self, Entry, Key};
 use crate::engine;
-use crate::origin::hex;
+use crate::text::hex;
 
 const SECRET: &str = "secret";
 const TAG_BYTES: usize = 32;

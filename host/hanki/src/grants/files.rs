@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use crate::budget::{Exhausted, Hold, Resource};
 use crate::code::default_cache_directory;
-use crate::origin::describe;
+use crate::text::describe;
 use crate::{Host, text};
 
 const LONGEST_PATH: usize = 4096;

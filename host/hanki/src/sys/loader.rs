@@ -9,9 +9,9 @@ use crate::code::{self, Wanted};
 use crate::error::Stop;
 use crate::grants::{Access, FileError, Files, Follow};
 use crate::module::State;
-use crate::origin::{Input, Manner, SourceFile, describe, read_code};
+use crate::origin::{Input, Manner, SourceFile, read_code};
 use crate::owner::Owner;
-use crate::text::{excerpt, quoted};
+use crate::text::{describe, excerpt, quoted};
 use crate::{Compiled, ModuleLoadError, call};
 
 /// Where one version of a module may load from, besides its read grants.

@@ -14,9 +14,8 @@ use crate::budget::{Exhausted, Resource, lock};
 use crate::call::block_on;
 use crate::error::Stop;
 use crate::grants::parse_host;
-use crate::origin::describe;
 use crate::owner::Owner;
-use crate::text::excerpt;
+use crate::text::{describe, excerpt};
 
 /// The most that one read gives.
 const LARGEST_READ: i64 = 256 << 10;
