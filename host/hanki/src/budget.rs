@@ -3,13 +3,13 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
 use rustix::process::{Resource as Rlimit, getrlimit};
 use slab::Slab;
 
 use crate::group::Pace;
-use crate::{Fault, Limits, engine, text};
+use crate::{Fault, Limits, engine, lock, text};
 
 /// How many files a plugin may hold open.
 const OPEN_FILES: u64 = 256;
@@ -293,9 +293,4 @@ impl From<Exhausted> for crate::error::Stop {
         let trace = vec![exhausted.to_string()];
         Self::Fault(Box::new(crate::FaultReport { fault: exhausted.fault(), trace }))
     }
-}
-
-/// Locks data that a panic cannot leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -58,6 +58,8 @@ mod text;
 mod wasi;
 mod watch;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use actors::keyed::{Changes, Handover, KeyedActor, KeyedTurn};
 pub use builder::Builder;
 pub use call::CancelToken;
@@ -84,6 +86,11 @@ pub use watch::{WatchEvent, Watcher};
 
 /// What a host function returns. An error is a [`Fault`] for the plugin that called.
 pub type HostResult<T> = anyhow::Result<T>;
+
+/// Locks data that a panic cannot leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// For the code that the macros write, and for the benchmarks. It can change in any release.
 #[doc(hidden)]

@@ -9,14 +9,14 @@ use hanki_abi::{Effects, Hackable};
 
 use crate::actors::Tree;
 use crate::actors::scheduler::Share;
-use crate::budget::{Budget, lock};
+use crate::budget::Budget;
 use crate::call::Cancellations;
 use crate::error::Stop;
 use crate::grants::{Authority, Files};
 use crate::module::Backoff;
 use crate::sys::Console;
 use crate::sys::socket::Connection;
-use crate::{Grants, Host, Limits, Module, WeakModule};
+use crate::{Grants, Host, Limits, Module, WeakModule, lock};
 
 pub(crate) type OnLoad = Arc<dyn Fn(&Module) + Send + Sync>;
 

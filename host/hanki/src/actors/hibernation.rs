@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::body::retire;
 use super::mailbox::Chore;
 use super::{Actor, Tree, Turn};
-use crate::budget::{Budget, lock};
-use crate::call;
+use crate::budget::Budget;
+use crate::{call, lock};
 
 /// The sweeper looks this many times in the shortest idle time that it knows of, within these bounds.
 const LOOKS: u32 = 4;

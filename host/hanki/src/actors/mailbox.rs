@@ -14,9 +14,9 @@ use tokio::sync::Notify;
 
 use super::waiting::{self, Edge, Latch, this_thread};
 use super::{Actor, Letter, scheduler};
-use crate::budget::lock;
 use crate::call::{self, Frame};
 use crate::error::Stop;
+use crate::lock;
 
 const SLOW: usize = 1;
 const NOBODY: usize = 0;

@@ -16,10 +16,10 @@ use std::time::{Duration, Instant};
 
 use super::Actor;
 use super::waiting::{self, Latch};
-use crate::budget::lock;
 use crate::call::block_on;
 use crate::engine::ticker;
 use crate::error::Stop;
+use crate::lock;
 use crate::owner::Owner;
 
 const SLICE: Duration = Duration::from_millis(3);

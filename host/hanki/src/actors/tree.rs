@@ -11,9 +11,9 @@ use slab::Slab;
 use super::Actor;
 use super::mailbox::SCHEDULED;
 use super::waiting::{self, STIRRED, this_thread};
-use crate::budget::lock;
 use crate::call::{self, Frame, block_on};
 use crate::error::Stop;
+use crate::lock;
 use crate::owner::Owner;
 
 /// A handler that began just before a pause still has time to run out of its own.

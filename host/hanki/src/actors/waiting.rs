@@ -11,10 +11,9 @@ use tokio::sync::Notify;
 
 use super::mailbox::Ticket;
 use super::{Actor, Promise};
-use crate::Fault;
-use crate::budget::lock;
 use crate::call::block_on;
 use crate::error::Stop;
+use crate::{Fault, lock};
 
 /// A few microseconds.
 const SPINS: usize = 100;

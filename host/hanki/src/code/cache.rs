@@ -12,8 +12,7 @@ use wasmtime::component::Component;
 use super::disk::Disk;
 use super::sources::Used;
 use super::{Code, Facts};
-use crate::ModuleLoadError;
-use crate::budget::lock;
+use crate::{ModuleLoadError, lock};
 
 /// Each piece of code takes mappings, and some a descriptor, however small it is.
 const MOST_IN_MEMORY: usize = 128;

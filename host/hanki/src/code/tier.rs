@@ -18,10 +18,9 @@ use wasmtime::component::Component;
 use super::Code;
 use super::cache::{Entry, Key};
 use super::component::{STACK, translate};
-use crate::budget::lock;
 use crate::error::Stop;
 use crate::host::Shared;
-use crate::{Host, ModuleLoadError, call, engine};
+use crate::{Host, ModuleLoadError, call, engine, lock};
 
 /// Cranelift is done with a smaller component about as soon as a second engine and a thread are set up.
 const SMALLEST: usize = 4 << 10;

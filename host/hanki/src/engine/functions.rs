@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use wasmtime::CacheStore;
 
-use crate::budget::lock;
+use crate::lock;
 
 /// It takes twice this at most.
 const GENERATION_BYTES: usize = 8 << 20;

@@ -12,7 +12,7 @@ use std::{ptr, slice};
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 use wasmtime::{LinearMemory, MemoryCreator, MemoryType};
 
-use crate::budget::lock;
+use crate::lock;
 
 /// A larger memory is quicker to map again than to clear.
 const LARGEST_SPARE: usize = 1 << 20;

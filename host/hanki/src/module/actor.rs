@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::{Instance, Module};
 use crate::actors::{Actor, Answer, Letter, Promise, Work, stored};
-use crate::budget::{Resource, lock};
+use crate::budget::Resource;
 use crate::call::{self, Frame};
 use crate::error::Stop;
-use crate::{CallError, Data, Fault, Health, Remains, SnapshotError, Status};
+use crate::{CallError, Data, Fault, Health, Remains, SnapshotError, Status, lock};
 
 /// The answer to a message that was sent without waiting. [`wait`](Pending::wait) for it, `.await` it, or drop it: the
 /// message is handled all the same, and a fault that nobody hears of goes to the plugin's console.

@@ -3,9 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::budget::lock;
 use crate::error::Stop;
-use crate::{Fault, FaultReport, Health};
+use crate::{Fault, FaultReport, Health, lock};
 
 /// The wait after a second failure in a row. It doubles with each.
 const FIRST_WAIT: Duration = Duration::from_millis(50);

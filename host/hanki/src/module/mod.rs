@@ -38,7 +38,7 @@ pub(crate) use reload::Change;
 pub(crate) use typed::{OK, with_arguments};
 
 use crate::actors::{Actor, Parcel, Program, Tree, stored};
-use crate::budget::{Hold, Idle, Resource, lock};
+use crate::budget::{Hold, Idle, Resource};
 use crate::call::Frame;
 use crate::code::{Code, Wanted};
 use crate::engine::{stack, ticker};
@@ -47,7 +47,7 @@ use crate::grants::Authority;
 use crate::owner::{Owner, Terms};
 use crate::reflection::Revisions;
 use crate::sys::{Loader, Required};
-use crate::{Compiled, Fault, ModuleLoadError, Usage};
+use crate::{Compiled, Fault, ModuleLoadError, Usage, lock};
 
 /// A loaded plugin. Clones are the same plugin, and dropping the last one unloads it.
 ///

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Funding, Inner, Mode, Module, Provider, Version, start, unloaded};
-use crate::budget::{Hold, Resource, lock};
+use crate::budget::{Hold, Resource};
 use crate::call::Frame;
 use crate::code::{self, Tier, directory_of};
 use crate::error::Stop;
 use crate::grants::Authority;
 use crate::origin::{Input, Manner};
 use crate::sys::read_again;
-use crate::{Compiled, Grants, ModuleLoadError, Origin, actors};
+use crate::{Compiled, Grants, ModuleLoadError, Origin, actors, lock};
 
 /// What a reload changes besides the code.
 #[derive(Default)]

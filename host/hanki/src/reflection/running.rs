@@ -7,10 +7,10 @@ use std::time::Duration;
 use hanki_abi::Picture;
 
 use crate::actors::{Handles, Parcel};
-use crate::budget::lock;
 use crate::call::{self, Frame};
 use crate::engine::stack;
 use crate::error::Stop;
+use crate::lock;
 use crate::module::{Funding, Instance, State, Version};
 use crate::owner::Owner;
 

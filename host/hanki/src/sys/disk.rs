@@ -11,8 +11,9 @@ use std::sync::Mutex;
 use cap_std::fs::OpenOptions;
 use rustix::io::Errno;
 
-use crate::budget::{Resource, lock};
+use crate::budget::Resource;
 use crate::grants::{Access, FileError, Follow, Place};
+use crate::lock;
 use crate::owner::Owner;
 
 /// What making a file or a directory counts as.

@@ -10,10 +10,11 @@ use super::socket::{Connection, Socket};
 use super::wit::net::NetError;
 use super::{Context, Imports, http};
 use crate::actors::Thing;
-use crate::budget::{Exhausted, Resource, lock};
+use crate::budget::{Exhausted, Resource};
 use crate::call::block_on;
 use crate::error::Stop;
 use crate::grants::parse_host;
+use crate::lock;
 use crate::owner::Owner;
 use crate::text::{describe, excerpt};
 

@@ -9,11 +9,11 @@ use wasmtime::component::WasmList;
 use super::modules::{self, Loaded, met};
 use super::wit::plugin::hanki::plugin::required as wit;
 use super::{Context, Imports, loader};
-use crate::budget::{Hold, Resource, lock};
+use crate::budget::{Hold, Resource};
 use crate::code::Wanted;
 use crate::error::Stop;
 use crate::module::{Instance, OK, State, Version};
-use crate::{ModuleLoadError, call, text};
+use crate::{ModuleLoadError, call, lock, text};
 
 /// What one version of a program has required.
 pub(crate) struct Required {

@@ -9,10 +9,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::Stream;
-use crate::budget::lock;
-use crate::call;
 use crate::error::Stop;
 use crate::module::State;
+use crate::{call, lock};
 
 /// A pipe that is ready takes this much without blocking.
 const SAFE_WRITE: usize = 4096;

@@ -12,8 +12,8 @@ use wasmtime::component::{Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::budget::lock;
 use crate::error::Stop;
+use crate::lock;
 use crate::module::{State, Version};
 use crate::owner::Owner;
 use crate::sys::{Output, Stream};

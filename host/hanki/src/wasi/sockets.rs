@@ -14,8 +14,9 @@ use wasmtime_wasi::p2::{Network, Pollable, TcpSocket, subscribe};
 use wasmtime_wasi::sockets::{SocketAddrUse, WasiSocketsView};
 use wasmtime_wasi::{WasiCtxBuilder, async_trait};
 
-use crate::budget::{self, Hold, lock};
+use crate::budget::{self, Hold};
 use crate::call::block_on;
+use crate::lock;
 use crate::module::State;
 use crate::owner::Owner;
 use crate::sys::net::{host_of, look_up};

@@ -12,8 +12,9 @@ use wasmtime_wasi::async_trait;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use crate::budget::{Hold, Resource, lock};
+use crate::budget::{Hold, Resource};
 use crate::grants::FileError;
+use crate::lock;
 use crate::owner::Owner;
 use crate::sys::disk::{self, HeldOpen, Position};
 use crate::sys::{Output, Stream};
