@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::body::PATIENCE;
 use super::upkeep::{self, Image};
-use super::{Actor, Parcel, Turn, hibernation, journal, keyed_mail, reload, stored};
+use super::{Actor, Turn, hibernation, journal, keyed_mail, reload, stored};
 use crate::budget::Resource;
 use crate::call::Frame;
 use crate::engine::stack;
@@ -71,9 +71,8 @@ impl Keyed {
     /// A new actor, with its starting state.
     pub fn start(&self) -> Result<KeyedActor, JsonCallError<String>> {
         let program = self.program().map_err(|why| JsonCallError::UnknownFunction(why.to_string()))?;
-        // `None` for each field.
-        let bytes = vec![0; program.kind().map_or(0, |kind| 4 * kind.layout.fields().len())];
-        let actor = Actor::spawn(self.owner(), program, Parcel { bytes, ..Parcel::default() }, true)?;
+        let fields = program.no_fields();
+        let actor = Actor::spawn(self.owner(), program, fields, true)?;
         Ok(self.keep(actor))
     }
 

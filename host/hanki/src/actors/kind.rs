@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use hanki_abi::actor::{self as abi, Layout, NeedsMigration, Plan};
 
+use super::Parcel;
 use crate::module::Version;
 
 /// An `actor` declaration.
@@ -48,6 +49,11 @@ impl Kind {
 impl Program {
     pub fn kind(&self) -> Option<&Kind> {
         self.kind.map(|kind| &self.version.compiled.code.actors[kind])
+    }
+
+    /// What starts an actor with every field at its starting value: `None` for each.
+    pub fn no_fields(&self) -> Parcel {
+        Parcel { bytes: vec![0; self.kind().map_or(0, |kind| 4 * kind.layout.fields().len())], ..Parcel::default() }
     }
 
     pub fn name(&self) -> &str {

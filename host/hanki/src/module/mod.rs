@@ -37,7 +37,7 @@ pub(crate) use link::link;
 pub(crate) use reload::Change;
 pub(crate) use typed::{OK, with_arguments};
 
-use crate::actors::{Actor, Parcel, Program, Tree, stored};
+use crate::actors::{Actor, Program, Tree, stored};
 use crate::budget::{Hold, Idle, Resource};
 use crate::call::Frame;
 use crate::code::{Code, Wanted};
@@ -192,9 +192,8 @@ impl Module {
             }
             (Some(kind), None) => {
                 let program = Program { version: version.clone(), kind };
-                // `None` for each field.
-                let bytes = vec![0; program.kind().map_or(0, |kind| 4 * kind.layout.fields().len())];
-                let root = Actor::spawn(&owner, program, Parcel { bytes, ..Parcel::default() }, true);
+                let fields = program.no_fields();
+                let root = Actor::spawn(&owner, program, fields, true);
                 (None, Some(root.map_err(|stop| faults_on_start(&version, &stop))?))
             }
             (Some(_), Some(bytes)) => {
