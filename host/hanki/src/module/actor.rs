@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::asynchronous::if_self_contained;
 use super::{Instance, Module};
 use crate::actors::{Actor, Answer, Letter, Promise, Work, stored};
 use crate::budget::Resource;
@@ -138,10 +139,7 @@ impl Module {
         // Changing threads costs a hundred short calls. A message that touches nothing outside can be tried here, and if
         // it takes long, be undone and sent.
         if self.0.pace.is_quick() {
-            let if_contained = |instance: &mut Instance| {
-                let is_contained = instance.state().version.compiled.code.is_self_contained;
-                if is_contained { call(instance) } else { Err(Stop::TooSlow.into()) }
-            };
+            let if_contained = |instance: &mut Instance| if_self_contained(instance, &call);
             match Frame::uncancelled(None).impatient().run(|| root.call_if_ready(if_contained)) {
                 Some(Err(Stop::TooSlow)) => self.0.pace.note(Duration::MAX),
                 Some(outcome) => return outcome,

@@ -71,13 +71,7 @@ impl Module {
         }
         // Changing threads costs a hundred short calls. A pure call can be tried here, and begun again if it takes long.
         if self.0.pace.is_quick() {
-            let if_pure = |instance: &mut Instance| {
-                if instance.state().version.compiled.code.is_self_contained {
-                    call(instance)
-                } else {
-                    Err(Stop::TooSlow.into())
-                }
-            };
+            let if_pure = |instance: &mut Instance| if_self_contained(instance, &call);
             match Frame::uncancelled(None).impatient().run(|| self.enter(if_pure)) {
                 Err(Stop::TooSlow) => self.0.pace.note(Duration::MAX),
                 outcome => return outcome,
@@ -108,6 +102,15 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.iter().for_each(CancelToken::cancel);
     }
+}
+
+/// Makes a call only if its code touches nothing outside, so that it can be begun again on another thread.
+#[inline]
+pub(super) fn if_self_contained<R>(
+    instance: &mut Instance,
+    call: impl FnOnce(&mut Instance) -> wasmtime::Result<R>,
+) -> wasmtime::Result<R> {
+    if instance.state().version.compiled.code.is_self_contained { call(instance) } else { Err(Stop::TooSlow.into()) }
 }
 
 #[cfg(test)]
