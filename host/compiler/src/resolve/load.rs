@@ -20,7 +20,7 @@ pub(super) fn program(
 
 /// Parses the first `length` bytes.
 pub(super) fn library_file(program: &mut Program, source: Source, length: usize, problems: &mut Vec<Problem>) {
-    let name = source.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".hk").into();
+    let name = module_name(&source).into();
     let file = add_file(program, source);
     let text = &program.file(file).source.text;
     let ast = Arc::new(syntax::parse_part(file, text, 0..length.min(text.len()), problems));
@@ -28,13 +28,17 @@ pub(super) fn library_file(program: &mut Program, source: Source, length: usize,
 }
 
 fn file(program: &mut Program, source: Source, problems: &mut Vec<Problem>) -> ModuleId {
-    let name = source.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".hk").into();
+    let name = module_name(&source).into();
     let file = add_file(program, source);
     // Each file has its own list, since the parser stops when its list is long.
     let mut found = Vec::new();
     let ast = Arc::new(syntax::parse(file, &program.file(file).source.text, &mut found));
     problems.append(&mut found);
     program.add_module(Module { name, file, ast, is_library: false, scope: Scope::default() })
+}
+
+fn module_name(source: &Source) -> &str {
+    source.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".hk")
 }
 
 /// The doctests of the entry file.
