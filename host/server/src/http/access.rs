@@ -36,12 +36,9 @@ pub(super) fn caller(service: &Service, headers: &HeaderMap) -> Result<Caller> {
     let (_, token) =
         credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")).ok_or_else(unauthorized)?;
     // Only hashes are compared, so the time that this takes tells nothing of a token.
-    let hash = hash_token(token.trim_ascii());
-    if service.0.config.admin == Some(hash) {
-        return Ok(Caller::Admin);
-    }
-    let state = service.0.registry.by_token(&hash).ok_or_else(unauthorized)?;
-    Ok(Caller::Tenant(Tenant { shared: service.0.clone(), state }))
+    let token = token.trim_ascii();
+    let admin = || (service.0.config.admin == Some(hash_token(token))).then_some(Caller::Admin);
+    service.tenant_with_token(token).map(Caller::Tenant).or_else(admin).ok_or_else(unauthorized)
 }
 
 fn unauthorized() -> Error {

@@ -7,6 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, on};
+use hanki::abi::{MAX_COMPONENT_BYTES, is_wasm};
 use serde_json::json;
 
 use super::access::{self, Caller, healthy};
@@ -21,7 +22,6 @@ pub const OPENAPI: &str = include_str!("../../openapi.json");
 const LARGEST_TERMS: usize = 64 << 10;
 const LARGEST_ARGUMENTS: usize = 8 << 20;
 const LARGEST_SOURCE: usize = hanki::compiler::MAX_SOURCE_BYTES;
-const LARGEST_COMPONENT: usize = 64 << 20;
 
 type Answer = Result<Response>;
 
@@ -150,12 +150,12 @@ async fn put_plugin(State(service): State<Service>, mut request: Incoming<[Strin
         let count = |piece: &[u8]| {
             start.extend(piece.iter().take(4 - start.len()));
             length += piece.len();
-            if length > LARGEST_SOURCE && start != b"\0asm" {
+            if length > LARGEST_SOURCE && !is_wasm(&start) {
                 return Err(Code::TooLarge.because(format!("source may have at most {} MiB", LARGEST_SOURCE >> 20)));
             }
             ticket.add_bytes(piece.len())
         };
-        let code = request.body.read(LARGEST_COMPONENT, count).await?;
+        let code = request.body.read(MAX_COMPONENT_BYTES, count).await?;
         tenant.upload(ticket, &plugin, code, idempotency_key(&request.headers)).await
     };
     match upload.await {

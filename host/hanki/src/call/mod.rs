@@ -1,26 +1,24 @@
-//! The calls in progress on a thread: their deadlines, their cancellation, and waiting under both.
+//! The calls in progress on a thread: their deadlines and their cancellation.
 //!
 //! A call reads no clock on its way in. Its time starts at its first import or its first tick, whichever is sooner.
 
+mod waiting;
+
 use std::cell::Cell;
-use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Notify;
+pub use waiting::block_on;
+pub(crate) use waiting::{ASYNC_THREADS, detached, runtime};
 
 use crate::Fault;
 use crate::error::Stop;
 
 /// How deep calls between instances may nest.
 const MOST_NESTED: u32 = 64;
-/// How many async calls may have a thread at once. As many threads again are left for look-ups and compiling.
-pub(crate) const ASYNC_THREADS: usize = 512;
 
 /// Wakes every waiting call to see whether it was the one cancelled.
 static CANCELLED: Notify = Notify::const_new();
@@ -220,67 +218,6 @@ pub(crate) fn tick() -> Result<(), Stop> {
     let has_run_out =
         |frame: &Frame| frame.patience.replace(frame.patience.get().map(|left| left.saturating_sub(1))) == Some(0);
     if innermost(|frame| chain(frame).any(has_run_out)) { Err(Stop::TooSlow) } else { check() }
-}
-
-/// Hanki's own runtime, which does all I/O. It starts on first use.
-pub(crate) fn runtime() -> Result<&'static Handle, Stop> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-        tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4)))
-            .max_blocking_threads(2 * ASYNC_THREADS)
-            .thread_name("hanki")
-            .enable_all()
-            .build()
-    });
-    RUNTIME.as_ref().map(Runtime::handle).map_err(|error| Stop::trap(format!("the host cannot start I/O: {error}")))
-}
-
-/// Blocks this thread on a future, until the calls in progress are cancelled or out of time. Unlike Tokio's own
-/// `block_on`, it may be used on a thread of the application's runtime.
-pub fn block_on<F: Future>(future: F) -> Result<F::Output, Stop> {
-    let runtime = runtime()?;
-    // Under another runtime, `yield_now` leaves its waking to a scheduler that we are holding up.
-    let is_guest_here = Handle::try_current().is_ok_and(|current| current.id() != runtime.id());
-    let look_again = is_guest_here.then_some(Duration::from_millis(5));
-    let _entered = runtime.enter();
-    let signal = Arc::new(Signal { thread: thread::current(), is_set: AtomicBool::new(false) });
-    let waker = Waker::from(signal.clone());
-    let mut context = Context::from_waker(&waker);
-    let mut future = pin!(tokio::task::unconstrained(future));
-    loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut context) {
-            return Ok(output);
-        }
-        let mut cancelled = pin!(CANCELLED.notified());
-        let is_stale = cancelled.as_mut().poll(&mut context).is_ready();
-        check()?;
-        if !is_stale && !signal.is_set.swap(false, Acquire) {
-            crate::actors::scheduler::stand_aside();
-            let left = deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            left.into_iter().chain(look_again).min().map_or_else(thread::park, thread::park_timeout);
-        }
-    }
-}
-
-/// Runs work that cannot be interrupted. Under a deadline it gets another thread, and goes on there if the call ends.
-pub(crate) fn detached<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Result<R, Stop> {
-    if deadline().is_none() {
-        return Ok(work());
-    }
-    block_on(runtime()?.spawn_blocking(work))?.map_err(|error| Stop::trap(format!("the host failed: {error}")))
-}
-
-/// The flag keeps a wake-up from being lost to a nested `block_on` on the same thread.
-struct Signal {
-    thread: Thread,
-    is_set: AtomicBool,
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        self.is_set.store(true, Release);
-        self.thread.unpark();
-    }
 }
 
 #[inline]
