@@ -170,6 +170,19 @@ pub const CHAINS: &[Extreme] = &[
             + &format!("def g{n}<T>(x: T) -> T\nx\nend\n")
             + &int("g0(x)".into())
     }),
+    extreme("chain of wrappers", |n| {
+        each(n, "def g$(x: int) -> int\ng%(x)\nend\n")
+            + &format!("def g{n}(x: int) -> int\nx + 1\nend\n")
+            + &int("g0(x)".into())
+    }),
+    extreme("cycle that hands on a string", |n| {
+        each(n, "def g$(s: string, x: int) -> string\nif x < 0 then \"a\" else g%(s, x - 1) + \"c\" end\nend\n")
+            + &format!("def g{n}(s: string, x: int) -> string\nif x < 0 then g0(\"a\", x) + \"b\" else s end\nend\n")
+            + &gives("string", "g0(s, x)".into())
+    }),
+    extreme("chain of loops", |n| {
+        int(format!("var xs = [x]\n{}xs.len()", each(n, "for i in 0..x\nxs[i] += $\nend\n")))
+    }),
     extreme("chain of unknowns", |n| {
         int(format!("var v0 = []\n{}v{n}.push(x)\nv0.len()", each(n, "var v% = []\nv% = v$\n")))
     }),

@@ -55,7 +55,8 @@ pub fn outline(entry: Source, sources: &dyn Sources) -> Result<Manifest, Diagnos
 }
 
 fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+    // The caller may be on a stack that `stacker` does not know, where it cannot tell how much is left.
+    stacker::grow(STACK_BYTES, work)
 }
 
 /// What the checked source is for.

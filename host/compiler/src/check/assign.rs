@@ -1,5 +1,7 @@
 //! Bindings, assignments and places.
 
+use foldhash::HashSet;
+
 use super::Checker;
 use super::infer::Leaning;
 use super::scope::Binding;
@@ -78,21 +80,58 @@ impl Checker<'_> {
             let value = self.right_operand(operator, &place, value, span);
             return statement(ExprKind::Assign(Box::new(place), Some(operator), Box::new(value)), span);
         }
-        let (target, ty) = self.target(target);
+        let writes = self.writes.len();
+        let (mut target, ty) = self.target(target);
         if let Target::Place(place) = target {
             let value = self.check(value, &ty);
             return statement(ExprKind::Assign(Box::new(place), None, Box::new(value)), span);
         }
-        // The whole value is bound first, and then its parts go to their places.
+        // The places' indexes and the whole value are bound first, and then its parts go to their places.
         let (value, ty) = self.bound_value(value, ty);
+        let (changed, mut indexes) = (self.writes[writes..].iter().map(|(_, local)| *local).collect(), Vec::new());
+        self.hold_indexes(&mut target, &changed, &mut indexes);
         let (first_new, mut steps) = (self.locals.len(), Vec::new());
         let pattern = self.take_apart(target, ty, first_new, &mut steps);
         let bind = statement(ExprKind::Bind(pattern, Box::new(value)), span);
         if steps.is_empty() {
             return bind;
         }
-        steps.insert(0, bind);
-        statement(ExprKind::Block(steps), span)
+        statement(ExprKind::Block(indexes.into_iter().chain([bind]).chain(steps).collect()), span)
+    }
+
+    /// Moves each index that could come out differently later to a binding of its own, from left to right.
+    fn hold_indexes(&mut self, target: &mut Target, changed: &HashSet<LocalId>, bindings: &mut Vec<Expr>) {
+        let (mut place, mut indexes) = match target {
+            Target::New(_) => return,
+            Target::Place(place) => (place, Vec::new()),
+            Target::Tuple(parts, _) => {
+                return parts.iter_mut().for_each(|(part, _)| self.hold_indexes(part, changed, bindings));
+            }
+        };
+        loop {
+            place = match &mut place.kind {
+                ExprKind::Field(base, _) => base,
+                ExprKind::Index(base, index) => (indexes.push(&mut **index), base).1,
+                ExprKind::Entry(parts) => {
+                    let [base, key, default] = &mut **parts;
+                    (indexes.extend([default, key]), base).1
+                }
+                _ => break,
+            };
+        }
+        for index in indexes.into_iter().rev() {
+            let is_fixed = match index.kind {
+                ExprKind::Local(local) => !changed.contains(&local),
+                _ => matches!(index.kind, ExprKind::Integer(_) | ExprKind::Text(_)),
+            };
+            if !is_fixed {
+                let (ty, span) = (index.ty.clone(), index.span);
+                let held = self.hidden(ty.clone(), span);
+                let value = Box::new(std::mem::replace(index, self.use_local(held, span)));
+                bindings
+                    .push(statement(ExprKind::Bind(Pattern { kind: PatternKind::Bind(held), ty, span }, value), span));
+            }
+        }
     }
 
     fn target<'a>(&mut self, written: &'a ast::Expr) -> (Target<'a>, Ty) {

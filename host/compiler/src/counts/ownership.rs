@@ -1,5 +1,9 @@
 //! Decides which references are owned and which are borrowed.
 
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+
 use crate::graph::Component;
 use crate::ir::flow::{Flow, Lists, ValueSet};
 use crate::ir::{Exit, FuncId, Function, Instruction, Module, Op, Operand, ValueId};
@@ -36,16 +40,25 @@ impl Signatures {
     }
 
     pub(super) fn infer(&mut self, module: &Module, group: &Component) {
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &id in &group.nodes {
-                let function = &module.functions[id];
-                if function.params().iter().any(|param| function.is_ref(*param)) {
-                    let wants = self.wants(function);
-                    let params: Vec<Want> = function.params().iter().map(|param| wants[param.index()]).collect();
-                    changed |= group.is_cycle && params != self.0[id];
-                    self.0[id] = params;
+        let mut callers = HashMap::<usize, Vec<usize>>::default();
+        for &id in group.nodes.iter().filter(|_| group.is_cycle) {
+            for instruction in module.functions[id].instructions() {
+                if let Op::Call(callee) = instruction.op {
+                    callers.entry(callee.index()).or_default().push(id);
                 }
+            }
+        }
+        let (mut waiting, mut is_waiting) = (VecDeque::from(group.nodes.clone()), HashSet::from_iter(&group.nodes));
+        while let Some(id) = waiting.pop_front() {
+            is_waiting.remove(&id);
+            let function = &module.functions[id];
+            if function.params().iter().any(|param| function.is_ref(*param)) {
+                let wants = self.wants(function);
+                let params: Vec<Want> = function.params().iter().map(|param| wants[param.index()]).collect();
+                if params != self.0[id] {
+                    waiting.extend(callers.get(&id).into_iter().flatten().filter(|caller| is_waiting.insert(caller)));
+                }
+                self.0[id] = params;
             }
         }
     }

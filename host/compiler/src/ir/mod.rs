@@ -9,6 +9,8 @@ pub(crate) mod prim;
 mod print;
 pub(crate) mod validate;
 
+use std::cell::Cell;
+
 use foldhash::HashMap;
 use hanki_abi::trace;
 use smallvec::SmallVec;
@@ -341,7 +343,7 @@ pub(crate) fn replace(operands: &mut [Operand], mut replacement: impl FnMut(Valu
 /// What is to be used in the place of some of a function's values.
 pub(crate) struct Replacements {
     /// Empty until there is one.
-    table: Vec<Option<Operand>>,
+    table: Vec<Cell<Option<Operand>>>,
     count: usize,
 }
 
@@ -352,23 +354,26 @@ impl Replacements {
 
     pub fn set(&mut self, value: ValueId, operand: Operand) {
         if self.table.len() <= value.index() {
-            self.table.resize(self.count.max(value.index() + 1), None);
+            self.table.resize(self.count.max(value.index() + 1), Cell::new(None));
         }
-        self.table[value.index()] = Some(operand);
+        self.table[value.index()].set(Some(operand));
     }
 
     pub fn has(&self, value: ValueId) -> bool {
-        matches!(self.table.get(value.index()), Some(Some(_)))
+        self.table.get(value.index()).is_some_and(|slot| slot.get().is_some())
     }
 
-    pub fn of(&self, mut value: ValueId) -> Operand {
-        loop {
-            match self.table.get(value.index()) {
-                Some(Some(Operand::Value(next))) => value = *next,
-                Some(Some(constant)) => return *constant,
-                _ => return Operand::Value(value),
-            }
+    /// A chain of replacements is followed once, and then leads straight to its end.
+    pub fn of(&self, value: ValueId) -> Operand {
+        let slot = |at: Operand| self.table.get(at.value()?.index()).filter(|slot| slot.get().is_some());
+        let (mut last, mut at) = (Operand::Value(value), Operand::Value(value));
+        while let Some(next) = slot(last).and_then(Cell::get) {
+            last = next;
         }
+        while let Some(next) = slot(at).and_then(|slot| slot.replace(Some(last))) {
+            at = next;
+        }
+        last
     }
 
     pub fn resolve(&self, operands: &mut [Operand]) {
@@ -472,6 +477,9 @@ impl Function {
 /// A line of the user's source; none in the library's code.
 pub(crate) type Site = Option<std::num::NonZeroU32>;
 
+/// How many of the innermost sites inlining keeps. A trace shows no more, and each inlining copies all that are kept.
+const MOST_INLINED_SITES: u32 = 32;
+
 /// The texts and sites of the trace table, each held once.
 #[derive(Default)]
 pub(crate) struct Sites {
@@ -499,9 +507,14 @@ impl Sites {
 
     /// The site of code that was at `inner`, once it is inlined into a call at `outer`.
     pub fn inlined(&mut self, inner: Site, outer: Site) -> Site {
-        let (Some(inner), Some(_)) = (inner, outer) else { return inner.or(outer) };
+        self.inlined_within(inner, outer, MOST_INLINED_SITES)
+    }
+
+    fn inlined_within(&mut self, inner: Site, outer: Site, most: u32) -> Site {
+        let (Some(inner), Some(_), 1..) = (inner, outer, most) else { return outer.or(inner) };
         let site = self.list[inner.get() as usize - 1];
-        let caller = self.inlined(site.caller.and_then(|caller| std::num::NonZeroU32::new(caller + 1)), outer);
+        let caller =
+            self.inlined_within(site.caller.and_then(|caller| std::num::NonZeroU32::new(caller + 1)), outer, most - 1);
         self.add(trace::Site { caller: caller.map(|caller| caller.get() - 1), ..site })
     }
 }

@@ -138,18 +138,22 @@ impl<'a> FunctionLowerer<'_, 'a> {
                 &[Num::I64.of(value)],
             ));
         }
-        // Generic code learns only now which type its literal has.
-        let integer = integer_of(&ty);
+        self.check_literal(value, &ty, expr.span).map(|()| num_of(&ty).of(value))
+    }
+
+    /// Generic code learns only now which type its literal has.
+    pub fn check_literal(&mut self, value: i128, ty: &Ty, span: crate::source::Span) -> Option<()> {
+        let integer = integer_of(ty);
         if !(integer.lowest()..=integer.highest()).contains(&value)
             && self.def.is_some_and(|def| !self.cx.program.is_library(def.module))
         {
             return self.fail(Problem::new(
                 Code::LiteralRange,
-                expr.span,
+                span,
                 format!("{value} does not fit in `{}`", integer.name()),
             ));
         }
-        Some(num_of(&ty).of(value))
+        Some(())
     }
 
     pub fn operate(&mut self, operator: Operator, types: [&Ty; 2], a: &[Operand], b: &[Operand]) -> Operands {

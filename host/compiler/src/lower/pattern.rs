@@ -33,6 +33,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
     pub fn matching(&mut self, subject: &'a Expr, arms: &'a [Arm], expr: &Expr, is_tail: bool) -> Flow {
         let (words, layout) = (self.expr(subject)?, self.layout_of(&expr.ty));
         let mut done = self.join(crate::source::Span { start: subject.span.end, ..expr.span }, layout.kinds());
+        arms.iter().try_for_each(|arm| self.check_literals(&arm.pattern))?;
         let mut entries = self.switch_to_arms(&self.concrete(&subject.ty), &words, arms);
         let mut is_reached = entries.is_empty();
         for (position, arm) in arms.iter().enumerate() {
@@ -56,6 +57,16 @@ impl<'a> FunctionLowerer<'_, 'a> {
             is_reached = self.resume(&next).is_some();
         }
         self.resume(&done)
+    }
+
+    fn check_literals(&mut self, pattern: &Pattern) -> Option<()> {
+        match &pattern.kind {
+            PatternKind::Integer(value) => self.check_literal(*value, &self.concrete(&pattern.ty), pattern.span),
+            PatternKind::Variant(_, parts) | PatternKind::Either(parts) => {
+                parts.iter().try_for_each(|part| self.check_literals(part))
+            }
+            _ => Some(()),
+        }
     }
 
     /// Jumps to the first arm for each case. Gives each arm's join, or nothing if a switch would not pay.

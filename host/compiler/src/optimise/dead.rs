@@ -97,7 +97,9 @@ fn remove_unused_takes(function: &mut Function, uses: &[u32]) -> bool {
         (uses[value.index()] == 1).then_some(value)
     };
     let (mut marks, mut found) = (Vec::new(), false);
-    function.instructions().filter_map(touched).for_each(|value| {
+    // The `Forget` of a call's result after a throw is on that path alone, which is cold.
+    let usual = function.blocks.iter().filter(|block| !block.is_cold).flat_map(|block| &block.instructions);
+    usual.filter_map(touched).for_each(|value| {
         marks.resize(uses.len(), 0u8);
         marks[value.index()] += 1;
         found |= marks[value.index()] == 2;
