@@ -55,6 +55,10 @@ fn convert(input: Input, length: usize, out: &mut [u8], first_letter: u8, table:
             (code, rest) = (rest & 0xffff, rest >> 16);
         }
         at += byte.leading_ones() as usize;
+        // Text can triple, so the count could wrap. No buffer is this large.
+        if written > isize::MAX as usize {
+            break;
+        }
     }
     written
 }
