@@ -3,7 +3,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, Weak};
 
 use rustix::process::{Resource as Rlimit, getrlimit};
 use slab::Slab;
@@ -51,6 +51,7 @@ pub(crate) struct Budget {
     /// The budget above, and this one's key among its children.
     parent: Option<(Arc<Budget>, usize)>,
     children: Mutex<Slab<Weak<Budget>>>,
+    measuring: Mutex<()>,
     pub idle: OnceLock<Weak<dyn Idle>>,
     /// Set in a group's budget.
     pub pace: OnceLock<Box<Pace>>,
@@ -164,6 +165,11 @@ impl Budget {
         }
     }
 
+    /// Held from measuring a file until it is changed, by all that share a disk limit, so that the limit is exact.
+    pub fn measuring(&self) -> MutexGuard<'_, ()> {
+        lock(&self.ancestry().take_while(|budget| !budget.is_shared).last().unwrap_or(self).measuring)
+    }
+
     pub fn used(&self, resource: Resource) -> u64 {
         self.used[resource as usize].load(Relaxed)
     }
@@ -179,8 +185,8 @@ impl Budget {
     fn new(limits: &[(Resource, u64)], is_shared: bool, parent: Option<(Arc<Budget>, usize)>) -> Budget {
         let mut all = [u64::MAX; RESOURCES];
         limits.iter().for_each(|&(resource, limit)| all[resource as usize] = limit);
-        let (used, peak_memory, children, idle, pace) = Default::default();
-        Budget { limits: all, used, peak_memory, is_shared, parent, children, idle, pace }
+        let (used, peak_memory, children, measuring, idle, pace) = Default::default();
+        Budget { limits: all, used, peak_memory, is_shared, parent, children, measuring, idle, pace }
     }
 
     fn adopt(self: &Arc<Budget>, limits: &[(Resource, u64)], is_shared: bool) -> Arc<Budget> {

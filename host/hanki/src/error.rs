@@ -88,6 +88,20 @@ impl fmt::Display for FaultReport {
     }
 }
 
+/// How the cause of a fault starts when a host function has given an error.
+pub(crate) const HOST_FUNCTION: &str = "host function ";
+
+impl FaultReport {
+    /// Leaves out the text of a host function's error, which may tell of the application's secrets.
+    pub(crate) fn hide_host_error(&mut self) {
+        if let Fault::Trap(cause) = &mut self.fault
+            && cause.starts_with(HOST_FUNCTION)
+        {
+            cause.truncate(cause.find(": ").unwrap_or(cause.len()));
+        }
+    }
+}
+
 impl From<FaultReport> for Fault {
     fn from(report: FaultReport) -> Fault {
         if matches!(report.fault, Fault::Trap(_)) { Fault::Trap(report.to_string()) } else { report.fault }

@@ -27,8 +27,6 @@ pub(crate) struct Owner {
     pub faults: AtomicU64,
     /// How often a tick found its code running.
     pub ticks: AtomicU64,
-    /// Held from measuring a file until it is changed, so that the disk limit is exact.
-    pub disk: Mutex<()>,
     pub tree: Tree,
     pub share: Share,
     pub backoff: Backoff,
@@ -85,8 +83,7 @@ struct Dependents {
 
 impl Owner {
     pub fn new(terms: Terms) -> Arc<Owner> {
-        let (cancellations, faults, ticks, disk, tree, share, backoff, reloads, restarts, dependents) =
-            Default::default();
+        let (cancellations, faults, ticks, tree, share, backoff, reloads, restarts, dependents) = Default::default();
         let budget = terms.above.child(&terms.limits);
         Arc::new(Owner {
             budget,
@@ -94,7 +91,6 @@ impl Owner {
             cancellations,
             faults,
             ticks,
-            disk,
             tree,
             share,
             backoff,

@@ -8,7 +8,7 @@ use hanki_compiler::Source;
 
 use super::cache::{self, BUILD, Entry, Key};
 use super::compiler::{compiler, entry_source, known_target, purpose, tree};
-use super::component::{STACK, check_size, inspect, translate};
+use super::component::{STACK, bound_in_time, check_size, inspect, translate};
 use super::sources::Tree;
 use super::tier::{self, Tier};
 use super::{Code, Compiled, Wanted, precompiled};
@@ -69,8 +69,9 @@ pub(crate) fn derive(
 ) -> Result<Compiled, ModuleLoadError> {
     let (name, key) = (old.name(), cache::key(&[wasm]));
     let code = stacker::grow(STACK, || {
-        let entry = Entry { facts: inspect(name, wasm, false)?, used: Vec::new() };
-        tier::settle(machine_code(host, &key, name, wasm, entry, tier, false)?, tier)
+        let mut entry = Entry { facts: inspect(name, wasm, false)?, used: Vec::new() };
+        let wasm = bound_in_time(name, wasm, &mut entry.facts)?;
+        tier::settle(machine_code(host, &key, name, &wasm, entry, tier, false)?, tier)
     })?;
     Ok(Compiled { bound: Bound::new(name, &code, wanted)?, code, ..old.clone() })
 }
@@ -137,10 +138,10 @@ impl Job {
             Form::Component(wasm) => (wasm, true),
             Form::Source(source) => ((compiler(host, name)?.build)(host, source, tree, wanted)?, false),
         };
-        let facts = inspect(name, &wasm, is_from_outside)?;
+        let mut facts = inspect(name, &wasm, is_from_outside)?;
         if let Some(section) = facts.manifest.as_ref().filter(|_| is_from_outside) {
             super::describe::refuse_lies(name, &wasm, section)?;
         }
-        Ok((wasm, Entry { facts, used: tree.used() }))
+        Ok((bound_in_time(name, &wasm, &mut facts)?, Entry { facts, used: tree.used() }))
     }
 }

@@ -4,7 +4,7 @@ use hanki_abi::{MAX_COMPONENT_BYTES, Sections};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::{Facts, scan};
+use super::{Facts, deadlines, scan};
 use crate::{ModuleLoadError, text};
 
 /// Validating and translating a component recurse, and the calling thread may have little stack.
@@ -33,7 +33,14 @@ pub(super) fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result
     }
     let fits_pool = survey.fits_pool && sections.manifest.is_some();
     let trace = sections.trace.unwrap_or_default().to_vec();
-    Ok(Facts { fits_pool, manifest: sections.manifest.map(Vec::from), trace })
+    Ok(Facts { fits_pool, hidden_bytes: survey.hidden_bytes, manifest: sections.manifest.map(Vec::from), trace })
+}
+
+/// The component as it is to be translated. `facts` are those of `bytes`, and are changed to match.
+pub(super) fn bound_in_time(name: &str, bytes: &[u8], facts: &mut Facts) -> Result<Vec<u8>, ModuleLoadError> {
+    let refused =
+        |error| ModuleLoadError::cannot_load(name, text::excerpt(&scan::Refusal::from(error).to_string(), 1000));
+    deadlines::add_looks(bytes, &mut facts.trace).map_err(refused)
 }
 
 /// Turns a component into machine code.

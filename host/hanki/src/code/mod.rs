@@ -4,6 +4,7 @@ mod cache;
 mod compile;
 mod compiler;
 mod component;
+mod deadlines;
 mod describe;
 mod disk;
 mod needs;
@@ -164,6 +165,8 @@ pub(crate) struct Code {
     /// `wasi:cli/run`.
     pub command: Option<ComponentExportIndex>,
     pub memories: u64,
+    /// What an instance takes that Wasmtime tells no limiter of, where that is more than is usual.
+    pub hidden_bytes: u64,
     /// Bytes that it takes in the host.
     pub size: u64,
     /// There if this is the first tier.
@@ -202,6 +205,8 @@ pub(crate) struct Need {
 #[derive(Clone, Serialize, Deserialize)]
 struct Facts {
     fits_pool: bool,
+    /// See [`Code::hidden_bytes`].
+    hidden_bytes: u64,
     manifest: Option<Vec<u8>>,
     trace: Vec<u8>,
 }
@@ -316,6 +321,7 @@ impl Code {
             seed: member("hanki:plugin/hashing@1.0.0", "seed"),
             leaks: member("hanki:plugin/leaks@1.0.0", "live-blocks"),
             command: member("wasi:cli/run@0.2.0", "run"),
+            hidden_bytes: facts.hidden_bytes,
             memories: component.resources_required().map_or(1, |needs| needs.num_memories.max(1).into()),
             size,
             successor: None,

@@ -3,7 +3,7 @@
 
 use wasmparser::{
     BinaryReaderError, CanonicalFunction, ComponentAlias, ComponentExternalKind, ComponentInstance,
-    ComponentOuterAliasKind, ComponentTypeRef, Encoding, FunctionBody, Instance, Parser, Payload,
+    ComponentOuterAliasKind, ComponentTypeRef, ElementItems, Encoding, FunctionBody, Instance, Parser, Payload,
 };
 
 /// Definitions, counted once for each instance of the component that holds them.
@@ -16,6 +16,10 @@ const LARGEST_FUNCTION: u64 = 2 << 20;
 /// A few bytes can declare 50,000 locals, and the time to compile a function grows with its locals times its size.
 const MOST_LOCALS: u64 = 10_000_000;
 const MOST_WORK: u64 = 20_000_000_000;
+/// The most that Wasmtime keeps in each core instance for a function, an import, a global, a segment or an element.
+const ENTITY_BYTES: u64 = 32;
+/// An instance of a component has this much of that free of charge, as it has the rest of its store.
+const FREE_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
@@ -40,6 +44,7 @@ impl From<BinaryReaderError> for Refusal {
 pub(super) struct Survey {
     /// Its memories are of the ordinary kind, as the compiler's own are, and it needs no WASI.
     pub fits_pool: bool,
+    pub hidden_bytes: u64,
 }
 
 /// What one instance of a component comes to.
@@ -47,6 +52,10 @@ pub(super) struct Survey {
 struct Cost {
     items: u64,
     adapters: u64,
+    /// Of its core instances.
+    entities: u64,
+    /// Core instances of modules that were passed around as values, each of which counts as the largest.
+    unknown: u64,
 }
 
 /// A component or a core module that is being read.
@@ -56,6 +65,8 @@ struct Level {
     cost: Cost,
     /// The cost of each component in its index space.
     components: Vec<Cost>,
+    /// The entities of each core module in its index space, where it is known which module that is.
+    modules: Vec<Option<u64>>,
 }
 
 #[derive(Default)]
@@ -63,6 +74,7 @@ struct Totals {
     functions: u64,
     locals: u64,
     work: u64,
+    most_entities: u64,
     is_unusual: bool,
 }
 
@@ -82,8 +94,12 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
             }
             Payload::End(_) => match (levels.pop().unwrap_or_default(), levels.last_mut()) {
                 (ended, Some(outer)) if !ended.is_module => outer.components.push(ended.cost),
-                // Even an empty module costs as much to compile as a few functions.
-                (_, Some(outer)) => outer.cost.adapters += 4,
+                (module, Some(outer)) => {
+                    // Even an empty module costs as much to compile as a few functions.
+                    outer.cost.adapters += 4;
+                    outer.modules.push(Some(module.cost.entities));
+                    totals.most_entities = totals.most_entities.max(module.cost.entities);
+                }
                 (ended, None) => whole = ended.cost,
             },
             Payload::CodeSectionEntry(body) => {
@@ -96,13 +112,37 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
             Payload::MemorySection(memories) => {
                 totals.is_unusual |= memories.into_iter().flatten().any(|memory| memory.memory64 || memory.shared);
             }
-            other => read_component_section(other, &mut levels, &mut totals)?,
+            other => match levels.last_mut().filter(|level| level.is_module) {
+                Some(module) => module.cost.entities += entities(other)?,
+                None => read_component_section(other, &mut levels, &mut totals)?,
+            },
         }
         let cost = levels.last().map_or(whole, |level| level.cost);
         within(cost.items, "definitions, once nested components are expanded", MOST_ITEMS)?;
         within(cost.adapters, "imported and exported functions", MOST_ADAPTERS)?;
     }
-    Ok(Survey { fits_pool: !totals.is_unusual })
+    let entities = whole.unknown.saturating_mul(totals.most_entities).saturating_add(whole.entities);
+    let hidden_bytes = entities.saturating_mul(ENTITY_BYTES).saturating_sub(FREE_BYTES);
+    Ok(Survey { fits_pool: !totals.is_unusual, hidden_bytes })
+}
+
+/// How many a section of a core module has.
+fn entities(section: Payload) -> Result<u64, BinaryReaderError> {
+    Ok(match section {
+        Payload::ImportSection(imports) => imports.into_imports().map_while(Result::ok).count() as u64,
+        Payload::FunctionSection(functions) => functions.count().into(),
+        Payload::GlobalSection(globals) => globals.count().into(),
+        Payload::DataSection(segments) => segments.count().into(),
+        Payload::ElementSection(segments) => {
+            let elements = |items| match items {
+                ElementItems::Functions(items) => items.count(),
+                ElementItems::Expressions(_, items) => items.count(),
+            };
+            let sizes = segments.into_iter().map(|segment| segment.map(|it| 1 + u64::from(elements(it.items))));
+            sizes.sum::<Result<_, _>>()?
+        }
+        _ => 0,
+    })
 }
 
 fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut Totals) -> Result<(), Refusal> {
@@ -112,7 +152,12 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
         Payload::InstanceSection(instances) => {
             for instance in instances {
                 items += 1 + match instance? {
-                    Instance::Instantiate { args, .. } => args.len(),
+                    Instance::Instantiate { module_index, args } => {
+                        let entities = level.modules.get(module_index as usize).copied().flatten();
+                        let unknown = entities.is_none().into();
+                        level.cost.add(Cost { entities: entities.unwrap_or(0), unknown, ..Cost::default() });
+                        args.len()
+                    }
                     Instance::FromExports(exports) => exports.len(),
                 };
             }
@@ -121,9 +166,7 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
             for instance in instances {
                 items += 1 + match instance? {
                     ComponentInstance::Instantiate { component_index, args } => {
-                        let inner = level.components.get(component_index as usize).copied().unwrap_or_default();
-                        level.cost.items = level.cost.items.saturating_add(inner.items);
-                        level.cost.adapters = level.cost.adapters.saturating_add(inner.adapters);
+                        level.cost.add(level.components.get(component_index as usize).copied().unwrap_or_default());
                         args.len()
                     }
                     ComponentInstance::FromExports(exports) => exports.len(),
@@ -142,6 +185,10 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
                         let cost = holder.and_then(|holder| holder.components.get(index as usize).copied());
                         level.components.push(cost.unwrap_or_default());
                     }
+                    ComponentAlias::InstanceExport { kind: ComponentExternalKind::Module, .. }
+                    | ComponentAlias::Outer { kind: ComponentOuterAliasKind::CoreModule, .. } => {
+                        level.modules.push(None)
+                    }
                     _ => {}
                 }
             }
@@ -151,16 +198,20 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
                 let import = import?;
                 items += 1;
                 totals.is_unusual |= import.name.name.starts_with("wasi:");
-                if matches!(import.ty, ComponentTypeRef::Component(_)) {
-                    return Err(Refusal::HigherOrder);
+                match import.ty {
+                    ComponentTypeRef::Component(_) => return Err(Refusal::HigherOrder),
+                    ComponentTypeRef::Module(_) => level.modules.push(None),
+                    _ => {}
                 }
             }
         }
         Payload::ComponentExportSection(exports) => {
             for export in exports {
                 items += 1;
-                if export?.kind == ComponentExternalKind::Component {
-                    return Err(Refusal::HigherOrder);
+                match export?.kind {
+                    ComponentExternalKind::Component => return Err(Refusal::HigherOrder),
+                    ComponentExternalKind::Module => level.modules.push(None),
+                    _ => {}
                 }
             }
         }
@@ -175,6 +226,15 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
     }
     level.cost.items = level.cost.items.saturating_add(items as u64);
     Ok(())
+}
+
+impl Cost {
+    fn add(&mut self, other: Cost) {
+        self.items = self.items.saturating_add(other.items);
+        self.adapters = self.adapters.saturating_add(other.adapters);
+        self.entities = self.entities.saturating_add(other.entities);
+        self.unknown = self.unknown.saturating_add(other.unknown);
+    }
 }
 
 impl Totals {

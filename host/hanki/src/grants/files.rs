@@ -19,6 +19,8 @@ use crate::text::describe;
 use crate::{Host, text};
 
 const LONGEST_PATH: usize = 4096;
+/// Beneath a plugin's home, so that whatever measures, copies or removes that can name all of it.
+const LONGEST_AT_HOME: usize = 1024;
 /// How many components a path may have, with those of the links on its way.
 const MOST_STEPS: usize = 1024;
 /// Each grant holds a descriptor, so code that makes grants of its own gets only so many at once.
@@ -69,6 +71,8 @@ pub(crate) struct Place {
     pub path: PathBuf,
     /// It was written with a `/` at its end, so only a directory may have this name.
     pub wants_directory: bool,
+    /// Its grant is the plugin's own directory.
+    pub is_at_home: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -195,7 +199,10 @@ impl Files {
         if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
             return Err(FileError::Forbidden);
         }
-        let place = Place { grant, path, wants_directory };
+        let place = Place { is_at_home: self.home.as_ref() == Some(&grant.root), grant, path, wants_directory };
+        if access == Access::Write {
+            place.check_length(0)?;
+        }
         if wants_directory && place.metadata().is_ok_and(|found| !found.is_dir()) {
             return Err(io::Error::from(Errno::NOTDIR).into());
         }
@@ -332,6 +339,33 @@ impl Place {
                 charged(&|| above.create_dir(step))?;
             }
             above = open_directory(&above, step.as_ref())?;
+        }
+        Ok(())
+    }
+
+    /// Refuses if moving `source` here would make a path beneath it too long.
+    pub fn check_room_for(&self, source: &Place) -> io::Result<()> {
+        let gets_longer = !source.is_at_home || self.path.as_os_str().len() > source.path.as_os_str().len();
+        if !self.is_at_home || !gets_longer || !source.metadata()?.is_dir() {
+            return Ok(());
+        }
+        let (top, mut pending) = (source.open_directory()?, vec![PathBuf::from(".")]);
+        while let Some(directory) = pending.pop() {
+            for entry in top.read_dir(&directory)? {
+                let entry = entry?;
+                let path = directory.join(entry.file_name());
+                self.check_length(path.as_os_str().len() - 1)?;
+                pending.extend(entry.file_type()?.is_dir().then_some(path));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_length(&self, more: usize) -> io::Result<()> {
+        let beneath = (self.path.as_os_str().len() + more).saturating_sub(self.grant.root.as_os_str().len() + 1);
+        if self.is_at_home && beneath > LONGEST_AT_HOME {
+            let why = format!("a path in the plugin's directory may have at most {LONGEST_AT_HOME} bytes");
+            return Err(io::Error::new(io::ErrorKind::InvalidFilename, why));
         }
         Ok(())
     }

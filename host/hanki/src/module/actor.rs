@@ -51,7 +51,9 @@ impl Module {
     /// # Ok::<(), anyhow::Error>(())
     /// ```
     pub fn snapshot(&self) -> Result<Vec<u8>, SnapshotError> {
-        stored::snapshot(self.0.root.as_ref().ok_or(SnapshotError::NotAnActor)?).map_err(|stop| match stop {
+        let root = self.0.root.as_ref().ok_or(SnapshotError::NotAnActor)?;
+        // Writing grows its stack as it needs, which `stacker` can judge only on one that it knows.
+        stacker::grow(crate::engine::stack::FOR_HOST, || stored::snapshot(root)).map_err(|stop| match stop {
             Stop::Released => SnapshotError::Released,
             other => SnapshotError::Fault(other.into_report().into()),
         })

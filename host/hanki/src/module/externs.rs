@@ -10,8 +10,9 @@ use hanki_abi::{Fit, Interface, Signature, wit};
 use super::typed::OK;
 use super::{Module, State, bind};
 use crate::code::{Need, Wanted};
-use crate::error::Stop;
+use crate::error::{HOST_FUNCTION, Stop};
 use crate::interface::Contract;
+use crate::owner::Owner;
 use crate::{CallError, Fault, JsonCallError, text};
 
 /// Reads the arguments of the method at that position, calls it, and writes its reply.
@@ -140,8 +141,8 @@ pub(crate) fn call_extern(
                 Ok(Err(error)) if error.downcast_ref() == Some(&WireError::TooLarge) => {
                     return Err(Fault::OutOfMemory.into());
                 }
-                Ok(Err(error)) => Err(failure(error, &link.interface, signature)),
-                Err(_) => Err(failure(anyhow::anyhow!("it panicked"), &link.interface, signature)),
+                Ok(Err(error)) => Err(failure(error, &state.owner, &link.interface, signature)),
+                Err(_) => Err(failure(anyhow::anyhow!("it panicked"), &state.owner, &link.interface, signature)),
             }
         }
     };
@@ -149,7 +150,7 @@ pub(crate) fn call_extern(
 }
 
 /// A fault that a host function met in a call of its own stays that fault.
-fn failure(error: anyhow::Error, interface: &Interface, method: &Signature) -> Stop {
+fn failure(error: anyhow::Error, owner: &Owner, interface: &Interface, method: &Signature) -> Stop {
     let error = match error.downcast::<Stop>() {
         Ok(stop) => return stop,
         Err(error) => error,
@@ -161,9 +162,15 @@ fn failure(error: anyhow::Error, interface: &Interface, method: &Signature) -> S
     ) {
         (Some(fault), _, _) | (_, Some(CallError::Fault(fault)), _) => fault.clone().into(),
         (_, _, Some(JsonCallError::Fault(report))) => Stop::Fault(Box::new(report.clone())),
-        _ => Stop::trap(text::excerpt(
-            &format!("host function {}.{} failed: {error:#}", interface.name, method.name),
-            4000,
-        )),
+        _ => {
+            let cause = format!("{HOST_FUNCTION}{}.{} failed: {error:#}", interface.name, method.name);
+            let mut report = Stop::trap(text::excerpt(&cause, 4000)).into_report();
+            // A tenant reads its plugins' faults.
+            if owner.budget.pace().is_some() {
+                tracing::warn!(cause, "a host function failed");
+                report.hide_host_error();
+            }
+            Stop::Fault(Box::new(report))
+        }
     }
 }

@@ -75,7 +75,7 @@ pub(crate) struct Scratch {
 impl Instance {
     pub fn new(owner: &Arc<Owner>, version: &Arc<Version>, funding: Funding) -> Result<Box<Instance>, Stop> {
         let code = &version.compiled.code;
-        let (limiter, _place) = Limiter::new(owner, funding, code.memories)?;
+        let (limiter, _place) = Limiter::new(owner, funding, code)?;
         let wasi = code.uses_wasi.then(|| Box::new(Wasi::new(owner, version)));
         let state = State {
             owner: owner.clone(),

@@ -118,7 +118,7 @@ impl Keyed {
         }
         self.0.functions.call_json_text(name, arguments).map_err(|error| match error {
             JsonCallError::UnknownFunction(_) if self.find_handler(name).is_ok() => {
-                JsonCallError::UnknownFunction(format!("`{name}` is a handler, so it needs an actor"))
+                JsonCallError::UnknownFunction(format!("`{name}` is a handler, so it needs an actor's key"))
             }
             other => other,
         })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wasmtime::ResourceLimiter;
 
 use crate::budget::{Budget, Exhausted, Hold, Resource};
+use crate::code::Code;
 use crate::owner::Owner;
 
 /// Each takes 4 GiB of address space, however little of it is used.
@@ -31,14 +32,18 @@ pub(crate) struct Limiter {
 
 impl Limiter {
     /// Also gives the instance's place among those of the host.
-    pub fn new(owner: &Owner, funding: Funding, memories: u64) -> Result<(Limiter, Hold), Exhausted> {
+    pub fn new(owner: &Owner, funding: Funding, code: &Code) -> Result<(Limiter, Hold), Exhausted> {
         let budget = if let Funding::Limit(budget) = funding { budget } else { &owner.budget };
-        let place = budget.hold(Resource::Instances, memories.min(MOST_MEMORIES as u64))?;
+        let place = budget.hold(Resource::Instances, code.memories.min(MOST_MEMORIES as u64))?;
         let (is_on_reserve, kept) =
             if let Funding::Reserve(kept) = funding { (true, kept.take()) } else { (false, None) };
         let memory = kept.unwrap_or_else(|| budget.empty_hold(Resource::Memory));
         let most = owner.terms.limits.memory.saturating_mul(2);
-        Ok((Limiter { used: 0, memory, overdraft: None, is_on_reserve, most, refusal: None }, place))
+        let mut limiter = Limiter { used: 0, memory, overdraft: None, is_on_reserve, most, refusal: None };
+        if code.hidden_bytes > 0 {
+            limiter.grow(code.hidden_bytes);
+        }
+        limiter.refusal.map_or(Ok((limiter, place)), Err)
     }
 
     #[inline]
@@ -72,28 +77,25 @@ impl Limiter {
     }
 
     /// Refuses with `false` and not an error, so that the guest's allocator can ask again for less.
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        let total = self.used.saturating_add(bytes as u64);
+    fn grow(&mut self, bytes: u64) -> bool {
+        let total = self.used.saturating_add(bytes);
         let is_covered = self.is_on_reserve && total <= self.most && self.overdraw(total);
         self.refusal = if is_covered { None } else { self.pay(total).err() };
         if self.refusal.is_none() {
             self.used = total;
         }
-        Ok(self.refusal.is_none())
+        self.refusal.is_none()
     }
 }
 
 impl ResourceLimiter for Limiter {
     fn memory_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
-        if most.is_some_and(|most| desired > most) { Ok(false) } else { self.grow(desired - current) }
+        Ok(most.is_none_or(|most| desired <= most) && self.grow((desired - current) as u64))
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
-        if most.is_some_and(|most| desired > most) {
-            Ok(false)
-        } else {
-            self.grow((desired - current).saturating_mul(size_of::<usize>()))
-        }
+        let bytes = (desired.saturating_sub(current) as u64).saturating_mul(size_of::<usize>() as u64);
+        Ok(most.is_none_or(|most| desired <= most) && self.grow(bytes))
     }
 
     fn instances(&self) -> usize {

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Mutex;
 
-use cap_std::fs::OpenOptions;
+use cap_std::fs::{Metadata, OpenOptions};
 use rustix::io::Errno;
 
 use crate::budget::Resource;
@@ -64,14 +64,31 @@ pub(crate) fn put(owner: &Owner, path: &Path, data: &[u8], appends: bool) -> Res
         return Ok(io::Write::write_all(&mut file, data)?);
     }
     let place = owner.authority().files.locate(path, Access::Write, Follow::Yes)?;
-    let _measuring = lock(&owner.disk);
-    let old = place.metadata().ok().map(|found| found.len());
+    let _measuring = owner.budget.measuring();
+    let found = place.metadata().ok();
+    if !appends && place.is_at_home && !place.wants_directory && found.as_ref().is_none_or(Metadata::is_file) {
+        return replace(owner, &place, data, found.as_ref().map_or(0, freed));
+    }
+    let old = found.map(|found| found.len());
     let new = data.len() as u64 + if appends { old.unwrap_or(0) } else { 0 };
     charged(owner, old.map_or(ENTRY_BYTES + new, |old| new.saturating_sub(old)), || {
         let mut file = place.open(OpenOptions::new().create(true).write(true).append(appends))?;
         io::Write::write_all(&mut file, data)?;
         if !appends && old.is_some_and(|old| old > new) { shrink(owner, &file, new) } else { Ok(()) }
     })
+}
+
+/// Writes a draft and renames it, so that neither another call nor a crash ever finds half of the content. Elsewhere than
+/// at home a file has an owner, links and watchers that would not follow.
+fn replace(owner: &Owner, place: &Place, data: &[u8], freed: u64) -> Result<(), FileError> {
+    let ((directory, path), new) = (place.at()?, ENTRY_BYTES + data.len() as u64);
+    let draft = path.with_file_name(format!(".draft-{:016x}", rand::random::<u64>()));
+    let growth = new.saturating_sub(freed);
+    owner.budget.take(Resource::Disk, growth)?;
+    let written = directory.write(&draft, data).and_then(|()| directory.rename(&draft, &directory, path));
+    let written = written.inspect_err(|_| _ = directory.remove_file(&draft));
+    owner.budget.give(Resource::Disk, if written.is_ok() { freed.saturating_sub(new) } else { growth });
+    Ok(written?)
 }
 
 /// Opens a file for writing, making it if `creates` and it is missing.
@@ -81,14 +98,14 @@ pub(crate) fn open_to_write(
     options: &mut OpenOptions,
     creates: bool,
 ) -> Result<File, FileError> {
-    let _measuring = lock(&owner.disk);
+    let _measuring = owner.budget.measuring();
     charged(owner, if creates && place.metadata().is_err() { ENTRY_BYTES } else { 0 }, || {
         place.open(options.write(true).create(creates))
     })
 }
 
 pub(crate) fn write_at(owner: &Owner, file: &File, data: &[u8], position: Position) -> Result<(), FileError> {
-    let _measuring = lock(&owner.disk);
+    let _measuring = owner.budget.measuring();
     let old = file.metadata()?.len();
     let start = if let Position::At(offset) = position { offset } else { old };
     let end = if data.is_empty() { 0 } else { start.saturating_add(data.len() as u64) };
@@ -96,7 +113,7 @@ pub(crate) fn write_at(owner: &Owner, file: &File, data: &[u8], position: Positi
 }
 
 pub(crate) fn set_length(owner: &Owner, file: &File, new: u64) -> Result<(), FileError> {
-    let _measuring = lock(&owner.disk);
+    let _measuring = owner.budget.measuring();
     match new.checked_sub(file.metadata()?.len()) {
         Some(growth) => charged(owner, growth, || file.set_len(new)),
         None => Ok(shrink(owner, file, new)?),
@@ -107,7 +124,9 @@ pub(crate) fn set_length(owner: &Owner, file: &File, new: u64) -> Result<(), Fil
 pub(crate) fn make_directory(owner: &Owner, path: &Path, parents: bool) -> Result<(), FileError> {
     let files = &owner.authority().files;
     let place = files.locate(path, Access::Write, Follow::Yes)?;
-    let _measuring = lock(&owner.disk);
+    // The directories are found by their whole paths, which may be too long though `path` is not.
+    files.locate(&place.path, Access::Write, Follow::No)?;
+    let _measuring = owner.budget.measuring();
     if parents {
         place.make_way(|create| charged(owner, ENTRY_BYTES, create))?;
     }
@@ -123,7 +142,7 @@ pub(crate) fn make_directory(owner: &Owner, path: &Path, parents: bool) -> Resul
 /// Removes a file, a link or an empty directory. `is_directory` says which it has to be, if that matters.
 pub(crate) fn remove(owner: &Owner, path: &Path, is_directory: Option<bool>) -> Result<(), FileError> {
     let place = owner.authority().files.locate_entry(path)?;
-    let _measuring = lock(&owner.disk);
+    let _measuring = owner.budget.measuring();
     let (found, (directory, path)) = (place.metadata()?, place.at()?);
     if is_directory.unwrap_or(found.is_dir()) { directory.remove_dir(path) } else { directory.remove_file(path) }?;
     owner.budget.give(Resource::Disk, freed(&found));
@@ -131,10 +150,11 @@ pub(crate) fn remove(owner: &Owner, path: &Path, is_directory: Option<bool>) -> 
 }
 
 pub(crate) fn rename(owner: &Owner, source: &Place, target: &Place) -> Result<(), FileError> {
-    let _measuring = lock(&owner.disk);
+    let _measuring = owner.budget.measuring();
     if target.wants_directory && !source.metadata()?.is_dir() {
         return Err(io::Error::from(Errno::NOTDIR).into());
     }
+    target.check_room_for(source)?;
     let replaced = target.metadata().ok().filter(|_| source.path != target.path);
     let ((from, source), (to, target)) = (source.at()?, target.at()?);
     from.rename(source, &to, target)?;
@@ -163,7 +183,7 @@ fn shrink(owner: &Owner, file: &File, new: u64) -> io::Result<()> {
 }
 
 /// What is given back when this name goes.
-fn freed(found: &cap_std::fs::Metadata) -> u64 {
+fn freed(found: &Metadata) -> u64 {
     use cap_std::fs::MetadataExt;
     if found.is_dir() {
         ENTRY_BYTES

@@ -93,7 +93,7 @@ fn read_text(state: &State, path: &Path) -> Result<String, Failure> {
     Ok(text)
 }
 
-/// A write is never left half done: one that outlasts its call goes on without it.
+/// The end of a call never leaves a write half done: one that outlasts its call goes on without it.
 fn put(store: &Context, path: &str, data: Vec<u8>, appends: bool) -> Result<(), Failure> {
     let owner = &store.data().owner;
     if data.len() as u64 <= PIECE {
@@ -109,6 +109,8 @@ fn put(store: &Context, path: &str, data: Vec<u8>, appends: bool) -> Result<(), 
 
 fn list(state: &State, path: &Path) -> Result<Vec<String>, Failure> {
     let directory = state.owner.authority().files.locate(path, Access::Read, Follow::Yes)?.open_directory()?;
+    // No write's draft is there meanwhile.
+    let _measuring = state.owner.budget.measuring();
     let (mut names, mut buffer, mut size) = (Vec::new(), state.buffer(), 0);
     for entry in directory.entries()? {
         let name = entry?.file_name().to_string_lossy().into_owned();

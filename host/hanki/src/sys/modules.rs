@@ -102,8 +102,12 @@ fn reply(store: &mut Context, outcome: Result<Option<Vec<u8>>, Stop>) -> Result<
 pub(super) fn met(store: &mut Context, stop: Stop) -> Result<wit::Fault, Stop> {
     // The caller's own deadline is not its to catch.
     call::check()?;
-    let report = stop.into_report();
+    let mut report = stop.into_report();
     store.data_mut().scratch().met = Some(report.clone());
+    // Only a program is the host's own code.
+    if !store.data().owner.terms.is_trusted {
+        report.hide_host_error();
+    }
     Ok(Fault::from(report).into())
 }
 

@@ -58,8 +58,8 @@ pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Socket
             "{host}:{port} is not granted; allow it with --allow-net {host}:{port}"
         )));
     }
+    let found = look_up(owner, host).await?;
     let counted = owner.budget.hold(Resource::Connections, 1)?;
-    let found = look_up(owner, host).await.map_err(|error| NetFailure::Lookup(host.to_string(), error))?;
     let addresses = || found.iter().map(|address| SocketAddr::new(address.to_canonical(), port));
     let mut failure = match addresses().next() {
         Some(first) => {
@@ -83,10 +83,16 @@ pub(crate) async fn dial(owner: &Owner, host: &Host, port: u16) -> Result<Socket
 }
 
 /// The addresses of a host that is known to be granted.
-pub(crate) async fn look_up(owner: &Owner, host: &Host) -> io::Result<Vec<IpAddr>> {
+pub(crate) async fn look_up(owner: &Owner, host: &Host) -> Result<Vec<IpAddr>, NetFailure> {
     match host {
         Host::Domain(name) if name == "localhost" => Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
-        Host::Domain(name) => owner.terms.host.0.settings.network.resolve(name).await,
+        Host::Domain(name) => {
+            // The system's resolver cannot be stopped, so it counts as a connection until it ends, even after its call.
+            let counted = owner.budget.hold(Resource::Connections, 1)?;
+            let found = owner.terms.host.0.settings.network.resolve(name);
+            let found = tokio::spawn(async move { (found.await, drop(counted)).0 }).await;
+            found.map_err(io::Error::other).flatten().map_err(|error| NetFailure::Lookup(name.clone(), error))
+        }
         Host::Ipv4(address) => Ok(vec![(*address).into()]),
         Host::Ipv6(address) => Ok(vec![(*address).into()]),
     }

@@ -3,15 +3,39 @@
 use std::sync::Arc;
 
 use http_body_util::BodyExt;
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use wasmtime::component::{Linker, Resource};
+use wasmtime_wasi_http::p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
 
+use super::VERSION;
+use crate::module::State;
 use crate::owner::Owner;
 use crate::sys::http::send;
 use crate::sys::net::NetFailure;
 
+const LONGEST_METHOD: usize = 64;
+const LONGEST_AUTHORITY: usize = 1024;
+
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 pub(super) struct Hooks(pub Arc<Owner>);
+
+/// `wasmtime-wasi-http` would keep these two texts at any length, outside the memory limit.
+pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    type Request = Resource<OutgoingRequest>;
+    let mut types = linker.instance(&format!("wasi:http/types@{VERSION}"))?;
+    types.func_wrap("[method]outgoing-request.set-method", |mut store, (request, method): (Request, Method)| {
+        let fits = !matches!(&method, Method::Other(name) if name.len() > LONGEST_METHOD);
+        Ok((if fits { store.data_mut().http().set_method(request, method)? } else { Err(()) },))
+    })?;
+    types.func_wrap(
+        "[method]outgoing-request.set-authority",
+        |mut store, (request, text): (Request, Option<String>)| {
+            let fits = text.as_ref().is_none_or(|text| text.len() <= LONGEST_AUTHORITY);
+            Ok((if fits { store.data_mut().http().set_authority(request, text)? } else { Err(()) },))
+        },
+    )
+}
 
 impl WasiHttpHooks for Hooks {
     fn send_request(

@@ -18,6 +18,8 @@ use crate::module::{State, Version};
 use crate::owner::Owner;
 use crate::sys::{Output, Stream};
 
+/// The version that `wasmtime-wasi` defines. Functions defined here take the place of its own.
+const VERSION: &str = "0.2.12";
 /// With the sizes below, this bounds what the host holds for an instance's resources.
 const MOST_RESOURCES: usize = 1024;
 const LARGEST_HEADERS: usize = 32 << 10;
@@ -59,6 +61,7 @@ pub(crate) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
     filesystem::link(linker)?;
+    http::link(linker)?;
     sockets::link(linker)
 }
 

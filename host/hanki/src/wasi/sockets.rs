@@ -14,6 +14,7 @@ use wasmtime_wasi::p2::{Network, Pollable, TcpSocket, subscribe};
 use wasmtime_wasi::sockets::{SocketAddrUse, WasiSocketsView};
 use wasmtime_wasi::{WasiCtxBuilder, async_trait};
 
+use super::VERSION;
 use crate::budget::{self, Hold};
 use crate::call::block_on;
 use crate::lock;
@@ -21,8 +22,6 @@ use crate::module::State;
 use crate::owner::Owner;
 use crate::sys::net::{host_of, look_up};
 
-/// The version that `wasmtime-wasi` defines. Functions defined here take the place of its own.
-const VERSION: &str = "0.2.12";
 const MOST_REMEMBERED: usize = 4096;
 
 pub(super) struct Sockets {

@@ -134,3 +134,21 @@ fn one_plugin_can_serve_another() {
     relay.unload();
     assert_eq!(probe.faults("relay", "hi"), Fault::Stopped);
 }
+
+#[test]
+fn the_text_of_a_host_functions_error_reaches_no_plugin_and_no_tenant() {
+    let text = "extern Store\n def put!(key: string, values: List<int>) [throws Refused]\n end
+        pub type Refused\n Full(u32)\n end
+        actor Helper\n on go!() [throws Refused]\n Store.put!(\"error\", [])\n end\n end
+        pub def spy!() -> string [io, throws Refused]
+          try\n (spawn Helper()).go!()\n \"no fault\"\n catch fault: Fault\n \"#{fault}\"\n end\n end
+        pub def fail!() [io, throws Refused]\n (spawn Helper()).go!()\n end";
+    let (host, plugin) = (host(), |host: &hanki::Host| host.plugin::<Module>().provide::<Store>(Tenant::default()));
+    let (own, group) = (plugin(&host).load(source(text)).unwrap(), host.group(&hanki::Limits::MODULE, 1.0, || ()));
+    let tenants = plugin(&host).group(&group).load(source(text)).unwrap();
+    let failure = |module: &Module| module.call_json("fail", &[]).unwrap_err().to_string();
+    assert!(failure(&own).contains("the database is down"));
+    for seen in [own.call_json("spy", &[]).unwrap().to_string(), failure(&tenants)] {
+        assert!(seen.contains("host function Store.put! failed") && !seen.contains("database"), "{seen}");
+    }
+}

@@ -9,6 +9,7 @@ mod externs;
 mod faults;
 mod network;
 mod order;
+mod outrunning;
 mod portable;
 mod precompiled;
 mod probe;

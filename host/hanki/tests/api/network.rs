@@ -107,3 +107,22 @@ fn a_reply_may_have_a_thousand_headers() {
     let get = |count| probe.says("get", &server.url(&format!("/headers?{count}")), "");
     assert_eq!([150, 999, 1000].map(get), ["200 hello", "200 hello", "failed"]);
 }
+
+#[test]
+fn a_look_up_that_outlasts_its_call_still_counts_as_a_connection() {
+    struct Silent(Arc<Mutex<usize>>);
+    impl Network for Silent {
+        fn resolve(&self, _: &str) -> NetworkFuture<Vec<IpAddr>> {
+            *self.0.lock().unwrap() += 1;
+            Box::pin(std::future::pending())
+        }
+    }
+    let text = "pub def get!() -> int [net, throws NetError]\n http.get!(\"http://slow.example.test/\").status\n end";
+    let (asked, mut limits) = (Arc::<Mutex<usize>>::default(), hanki::Limits::MODULE);
+    (limits.connections, limits.timeout) = (3, Some(std::time::Duration::from_millis(100)));
+    let host = Host::builder().network(Silent(asked.clone())).build().unwrap();
+    let module: Module = host.plugin().limits(limits).allow_net("*.example.test").load(source(text)).unwrap();
+    let is_refused = || module.call_json("get", &[]).unwrap_err().to_string().contains("limit of 3 open connections");
+    assert!(std::iter::repeat_with(is_refused).take(50).any(|is_refused| is_refused));
+    assert_eq!(*asked.lock().unwrap(), 3);
+}
