@@ -12,7 +12,7 @@ use hanki::compiler::Purpose;
 use ureq::http::Method;
 
 use crate::call::{parse_arguments, print};
-use crate::options::{Libraries, host};
+use crate::options::Libraries;
 use crate::serve::{ADMIN_TOKEN, Data, given_admin_token};
 use crate::{Status, complain};
 use connection::{Connection, accepted, variable};
@@ -45,6 +45,7 @@ enum Action {
     /// Replace all of a tenant's limits and grants
     Set {
         /// The tenant
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         name: String,
         /// As {"limits": {…}, "grants": {…}}; what is left out has its default
         #[arg(value_name = "JSON")]
@@ -53,16 +54,19 @@ enum Action {
     /// Print a tenant's limits, grants and plugins
     Show {
         /// The tenant
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         name: String,
     },
     /// Replace a tenant's token, and print the new one
     Token {
         /// The tenant
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         name: String,
     },
     /// Delete a tenant with its plugins, actors and files
     Delete {
         /// The tenant
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         name: String,
     },
     /// Print each tenant's name
@@ -150,13 +154,14 @@ impl Deploy {
         read.with_context(|| format!("cannot read {}", file.display()))?;
         // The server takes one file, and a source may use others.
         if !hanki::abi::is_wasm(&code) {
-            let checked = hanki::check(&host()?, file, &self.libraries.paths, Purpose::Module)?;
+            let checked = crate::source::checked(&self.libraries, file, Purpose::Module)?;
             crate::source::show(checked.warnings());
-            code = hanki_server::component_of(&checked)?;
+            code = crate::progress::compiling(file).in_scope(|| hanki_server::component_of(&checked))?;
         }
         let name = self.name.unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
         let (server, tenant) = as_tenant(self.server.as_deref(), self.tenant)?;
-        let answer = server.demand(Method::PUT, &["tenants", &tenant, "plugins", &name], &code)?;
+        let upload = || server.demand(Method::PUT, &["tenants", &tenant, "plugins", &name], &code);
+        let answer = crate::progress::compiling(file).in_scope(upload)?;
         print(&format!("{name} is at version {}", answer["version"])).map(|()| Status::Success)
     }
 }

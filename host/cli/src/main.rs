@@ -56,7 +56,7 @@ enum Command {
         shares: Shares,
         /// The program
         file: PathBuf,
-        /// What `sys.args!()` gives
+        /// What `sys.args!()` gives, after `--`
         #[arg(last = true)]
         arguments: Vec<String>,
     },

@@ -44,6 +44,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(after_help = "The admin's token is $HANKI_ADMIN_TOKEN, or else one that is made in DIR/admin-token.")]
 pub struct Serve {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = ADDRESS)]

@@ -63,7 +63,8 @@ pub fn checked(libraries: &Libraries, file: &Path, purpose: Purpose) -> Result<C
 /// Draws errors or warnings on standard error.
 pub fn show(diagnostics: &Diagnostics) {
     if !diagnostics.is_empty() {
-        let in_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        let in_colour = io::stderr().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
         complain(diagnostics.render(in_colour));
     }
 }

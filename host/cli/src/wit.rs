@@ -28,6 +28,9 @@ pub fn wit(libraries: &Libraries, file: &Path, name: Option<&str>) -> Result<Sta
                 methods.iter().for_each(|method| _ = world.import(name, &method.signature));
             }
             manifest.exports.iter().for_each(|export| _ = world.export(&export.signature));
+            if manifest.exports.is_empty() && manifest.actors.iter().any(|actor| actor.public) {
+                crate::complain("note: an actor's handlers are not WIT exports; `hanki meta` lists them");
+            }
             printed(&world, file)?
         }
         Some(name) => printed(&World::of(&checked(libraries, file, Purpose::Module)?.interface(name)?), file)?,

@@ -14,8 +14,8 @@ use crate::registry::{TRIES, contended, no_tenant};
 use crate::storage::{PluginId, now};
 use crate::{Code, Error, Result, Tenant, token};
 
-/// How many uploads of a plugin are known by their idempotency keys.
-const REMEMBERED: usize = 16;
+/// How many uploads with idempotency keys a tenant may make in a day. Each lengthens its record for that long.
+const MOST_REMEMBERED: usize = 1000;
 
 /// Code that has compiled and started.
 struct Candidate {
@@ -40,7 +40,7 @@ impl Tenant {
             if let Some(version) = first_answer(view.record.plugins.get(&name), once)? {
                 return Ok(version);
             }
-            check_count(&view.record, &name)?;
+            check_count(&view.record, &name, once)?;
             let built = tenant.build(&name, &code).await?;
             let component = blob(built.component);
             let cached = cache_path(&tenant.shared.config.data, &component.0);
@@ -87,7 +87,8 @@ impl Tenant {
             if let Some(version) = first_answer(record.plugins.get(name), once)? {
                 return Ok(version);
             }
-            check_count(record, name)?;
+            check_count(record, name, once)?;
+            record.plugins.values_mut().for_each(|plugin| plugin.uploads.retain(|upload| upload.expires > now()));
             let fresh = PluginRecord { id: new_id, versions: Vec::new(), uploads: Vec::new() };
             let plugin = record.plugins.entry(name.into()).or_insert(fresh);
             let (id, has_actors) = (plugin.id, plugin.versions.iter().any(|version| version.state.is_some()));
@@ -206,22 +207,30 @@ fn add_version(
     let unused = plugin.versions.extract_if(.., is_unused).collect();
     let (component, state) = (candidate.component.0, candidate.state.as_ref().map(|(blob, _)| *blob));
     plugin.versions.push(VersionRecord { number, component, state });
-    let upload =
-        |once: Once| Upload { key: token::text(&once.id), request: token::text(&once.request), version: number };
+    let upload = |once: Once| Upload {
+        key: token::text(&once.id),
+        request: token::text(&once.request),
+        version: number,
+        expires: Upload::expiry(),
+    };
     plugin.uploads.extend(once.map(upload));
-    plugin.uploads.drain(..plugin.uploads.len().saturating_sub(REMEMBERED));
     (number, unused)
 }
 
 fn first_answer(plugin: Option<&PluginRecord>, once: Option<Once>) -> Result<Option<u64>> {
     let Some((plugin, once)) = plugin.zip(once) else { return Ok(None) };
-    let first = plugin.uploads.iter().find(|upload| upload.key == token::text(&once.id));
+    let first = plugin.uploads.iter().find(|upload| upload.key == token::text(&once.id) && upload.expires > now());
     first
         .map(|first| if first.request == token::text(&once.request) { Ok(first.version) } else { Err(reused()) })
         .transpose()
 }
 
-fn check_count(record: &TenantRecord, name: &str) -> Result<()> {
+fn check_count(record: &TenantRecord, name: &str, once: Option<Once>) -> Result<()> {
+    let remembered = record.plugins.values().flat_map(|plugin| &plugin.uploads).filter(|upload| upload.expires > now());
+    if once.is_some() && remembered.count() >= MOST_REMEMBERED {
+        let why = format!("the limit of {MOST_REMEMBERED} uploads a day with idempotency keys is reached");
+        return Err(Error::OverQuota(why, std::time::Duration::from_secs(3600)));
+    }
     let most = record.terms.limits.plugins;
     if record.plugins.len() < most as usize || record.plugins.contains_key(name) {
         return Ok(());

@@ -108,7 +108,7 @@ impl From<StorageError> for Error {
     fn from(error: StorageError) -> Error {
         tracing::warn!(%error, "storage failed");
         match error {
-            StorageError::Full => Code::DiskFull.because("the server's disk is full; nothing was changed"),
+            StorageError::Full => Code::DiskFull.because("the server's disk or store is full; nothing was changed"),
             StorageError::Conflict => Code::Unavailable.because("another server has taken over; nothing was changed"),
             other => Code::Unavailable.because(other),
         }

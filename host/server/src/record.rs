@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::storage::{BlobId, Digest, PluginId, StorageError, now};
+use crate::storage::{BlobId, Digest, PluginId, Receipt, StorageError, now};
 use crate::token;
 use crate::{Code, Result};
 
@@ -104,7 +104,7 @@ pub(crate) struct PluginRecord {
     pub id: PluginId,
     /// The current one is last. Before it are the one that it replaced, and those that stored actors are at.
     pub versions: Vec<VersionRecord>,
-    /// The last few uploads that had an idempotency key.
+    /// The uploads of the last day that had an idempotency key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uploads: Vec<Upload>,
 }
@@ -129,6 +129,15 @@ pub(crate) struct Upload {
     pub key: String,
     pub request: String,
     pub version: u64,
+    /// In seconds since 1970. One that was stored with none starts afresh.
+    #[serde(default = "Upload::expiry")]
+    pub expires: u64,
+}
+
+impl Upload {
+    pub fn expiry() -> u64 {
+        now() + Receipt::LIFETIME.as_secs()
+    }
 }
 
 impl Default for Limits {

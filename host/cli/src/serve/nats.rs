@@ -51,7 +51,9 @@ impl Nats {
     /// `None` for a server on its own.
     pub fn options(self) -> Option<Options> {
         let defaults = Options::new(self.nats?);
-        let secret = |name| std::env::var(name).ok().filter(|text| !text.is_empty());
+        let secret = |name| {
+            Some(std::env::var(name).ok()?.trim_end_matches(['\r', '\n']).to_owned()).filter(|text| !text.is_empty())
+        };
         Some(Options {
             name: self.nats_name.unwrap_or(defaults.name),
             replicas: self.nats_replicas.map(usize::from),
@@ -70,6 +72,8 @@ impl Import {
     pub fn run(self) -> Result<()> {
         let options = self.nats.options().context("say where to, with --nats")?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        runtime.block_on(nats::import(&self.data.path, &options)).context("cannot import")
+        runtime.block_on(nats::import(&self.data.path, &options)).context("cannot import")?;
+        crate::complain(format_args!("imported {}", self.data.path.display()));
+        Ok(())
     }
 }

@@ -193,7 +193,6 @@ fn a_single_servers_data_moves_into_a_cluster() {
     assert!(import().status.success());
 
     let tenant = servers.client(&tenant.token);
-    eventually("the running servers see it", || (0..2).all(|at| tenant.call(at, 0, "count", None, json!([])).0 == 200));
     let check = |more: &[usize]| {
         for key in 0..20 {
             assert_eq!(tenant.call(key % 2, key, "add", Some("first"), json!([key])).1["ok"], 1);

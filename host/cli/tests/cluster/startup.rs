@@ -114,7 +114,9 @@ async fn passwords_tokens_and_nkeys() {
     let nats = Nats::with(1, &format!("authorization {{ users: [{user}] }}"));
     let file = nats.directory.path().join("seed");
     fs::write(&file, format!("\u{feff}{}\r\n", key.seed().unwrap())).unwrap();
-    works(&Options { nkey: Some(file), ..Options::new(nats.urls()) }).await;
+    let permitted = Options { nkey: Some(file), ..Options::new(nats.urls()) };
+    works(&permitted).await;
+    says(refusal(&Options { name: "other".into(), ..permitted }).await, "other.probe");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -168,9 +170,10 @@ async fn tls_with_certificates_both_ways() {
     let url = nats.url(0).replace("nats:", "tls:");
     let good = Options { authority: Some(node.0), identity: Some(client.clone()), ..Options::new(url) };
     works(&good).await;
-    says(refusal(&Options { authority: Some(client.0), ..good.clone() }).await, "certificate");
+    says(refusal(&Options { authority: Some(client.0.clone()), ..good.clone() }).await, "certificate is not trusted");
+    says(refusal(&Options { identity: Some((client.1, client.0)), ..good.clone() }).await, "holds no CERTIFICATE");
     says(refusal(&Options { identity: None, ..good.clone() }).await, "Certificate");
 
     let plain = Nats::start(1);
-    assert!(JetStream::open(&Options { urls: plain.urls(), ..good }).await.is_err());
+    says(refusal(&Options { urls: plain.urls(), ..good }).await, "does not offer TLS");
 }

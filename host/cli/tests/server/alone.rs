@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{ADMIN, COUNTER, COUNTER_V2, Connection, HANKI, Server, Tenant, WORLD, deployed, launch, until};
 
+const FILES: &str = include_str!("plugins/files.hk");
+
 fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(2), &b""[..]), "{output:?}");
@@ -151,4 +153,64 @@ fn what_was_stored_in_format_1_still_opens() {
     let notes = acme.call("world/actors/ada/notes", json!([]));
     assert!(notes == json!(["é".repeat(140_000), include_str!("fixtures/store-1.roll").trim()]));
     acme.post("world/call/load", json!(["rolls"])).error(422, "Thrown", "NotFound");
+}
+
+#[test]
+fn no_tenant_makes_a_tree_too_deep_to_back_up_or_remove() {
+    let (server, acme) = deployed("files", FILES);
+    acme.call("files/call/make", json!(["a/".repeat(511) + "aa"]));
+    let refused = acme.post("files/call/make", json!(["a/".repeat(512) + "a"])).error(422, "Thrown", "Failed");
+    assert!(refused["thrown"].to_string().contains("at most 1024 bytes"), "{refused}");
+    // `new/d`, and `/d` for each level, come to 1,023 bytes the last time.
+    assert_eq!(acme.call("files/call/deepen", json!([])), 510);
+    let target = server.scratch.path().join("backup");
+    assert!(Command::new(HANKI).args(["backup", "--data"]).args([&server.data, &target]).status().unwrap().success());
+    server.admin("DELETE", "/v1/tenants/acme", "").success();
+    until("its files are gone", || std::fs::read_dir(server.data.join("files")).unwrap().count() == 0);
+}
+
+#[test]
+fn plugins_that_write_one_file_at_once_read_it_whole_and_keep_to_the_limit() {
+    let server = Server::start();
+    let acme = &server.tenant("acme", json!({"limits": {"disk_mb": 1, "timeout_ms": 60_000}}));
+    ["one", "two"].iter().for_each(|name| _ = acme.deploy(name, FILES).success());
+    std::thread::scope(|scope| {
+        for (name, letter, length) in
+            [("one", "a", 200_000), ("two", "b", 100), ("one", "b", 100), ("two", "a", 200_000)]
+        {
+            scope.spawn(move || {
+                assert_eq!(acme.call(&format!("{name}/call/scribble"), json!([letter, length])), json!([]))
+            });
+        }
+    });
+    // Each file counts as 4 KiB besides its content.
+    let room = (1 << 20) - 2 * 4096;
+    acme.call("one/call/write", json!(["shared", 0]));
+    acme.post("two/call/write", json!(["other", room + 1])).error(422, "Thrown", "disk limit");
+    (0..2).for_each(|_| _ = acme.call("two/call/write", json!(["other", room])));
+}
+
+#[test]
+fn an_upload_is_known_by_its_key_after_many_others() {
+    let server = Server::start();
+    let acme = server.tenant("acme", json!({}));
+    let upload = |n: usize| acme.ask("PUT", "p", Some(&n.to_string()), "pub def one() -> int\n 1\n end").success();
+    assert!((1..=20).chain([1]).all(|n| upload(n)["version"] == n));
+}
+
+/// A server wrote `fixtures/store-2.sqlite` and was killed, with appends in its log and mail waiting for an actor. Its
+/// receipts and uploads were then set to expire in the year 3000.
+#[test]
+fn what_was_stored_in_format_2_still_opens() {
+    let data = tempfile::tempdir().unwrap();
+    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-2.sqlite")).unwrap();
+    let server = Server::start_on(Some(data.path().into()));
+    let token = include_str!("fixtures/store-2.token").trim().into();
+    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    // It was told to add 1, 2 and 3, and the other 10 and 20.
+    assert_eq!(["ada", "bob"].map(|key| acme.call(&format!("clock/actors/{key}/add"), json!([0]))), [6, 30]);
+    assert_eq!(acme.post_once("second", "clock/actors/ada/add", json!([2])).ok(), 3);
+    assert_eq!(acme.ask("PUT", "clock", Some("first"), include_str!("fixtures/store-2.hk")).success()["version"], 1);
+    // It was told to tick 4 times, and had done so once.
+    until("its mail is handled", || acme.call("clock/actors/cy/add", json!([0])) == 4);
 }

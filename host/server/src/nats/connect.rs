@@ -1,11 +1,12 @@
 //! Reaching NATS, and making sure that it will keep what it is given.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType};
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, ServerAddr};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr, ServerError};
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -112,7 +113,16 @@ pub async fn open(options: &Options) -> Result<Streams, StartError> {
     if !(1..=32).contains(&name.len()) || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') {
         return Err(StartError::Options(format!("the service's name, {name:?}, is not 1 to 32 letters, digits and -")));
     }
-    let client = connect(options).await?;
+    let denial = Arc::new(OnceLock::new());
+    let streams = prepare(connect(options, denial.clone()).await?, options).await;
+    denial.get().map_or(streams, |denial: &String| Err(StartError::Refused(denial.clone())))
+}
+
+async fn prepare(client: Client, options: &Options) -> Result<Streams, StartError> {
+    let name = &options.name;
+    // NATS drops what it does not permit, and says so only to the connection. These have it say so now.
+    let probe = format!("{name}.probe");
+    let _ = (client.publish(probe.clone(), Bytes::new()).await, client.subscribe(probe).await);
     check_server(&client).await?;
     let is_cluster = client.server_info().cluster.is_some();
     let wanted = |stream: &Stream, replicas, max_age: Duration| Config {
@@ -157,7 +167,8 @@ pub async fn open(options: &Options) -> Result<Streams, StartError> {
     Ok(Streams { leases, records, data, receipts })
 }
 
-async fn connect(options: &Options) -> Result<Client, StartError> {
+/// `denial` is given the first refusal of a subject.
+async fn connect(options: &Options, denial: Arc<OnceLock<String>>) -> Result<Client, StartError> {
     let addresses: Result<Vec<ServerAddr>, _> = options.urls.split(',').map(|url| url.trim().parse()).collect();
     let addresses = addresses.map_err(|error| StartError::Options(error.to_string()))?;
     if addresses.iter().any(|address| address.host().is_empty()) {
@@ -168,6 +179,14 @@ async fn connect(options: &Options) -> Result<Client, StartError> {
         // A node that hangs is left after three pings.
         .ping_interval(ATTEMPT)
         .connection_timeout(WAIT)
+        .event_callback(move |event| {
+            if let Event::ServerError(ServerError::Other(why)) = event
+                && why.to_lowercase().starts_with("permissions violation")
+            {
+                denial.get_or_init(|| why);
+            }
+            std::future::ready(())
+        })
         .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.saturating_sub(1).min(5) as u64));
 
     // The client takes nothing from a URL but the host.
@@ -190,21 +209,38 @@ async fn connect(options: &Options) -> Result<Client, StartError> {
         with = with.credentials(&read(path)?).map_err(|error| unreadable(path, error))?;
     }
     if let Some(path) = &options.nkey {
-        with = with.nkey(read(path)?.trim_start_matches('\u{feff}').trim().to_owned());
+        let seed = read(path)?.trim_start_matches('\u{feff}').trim().to_owned();
+        if !seed.starts_with('S') {
+            return Err(StartError::Options(format!("{} holds no NKey's seed, which starts with S", path.display())));
+        }
+        with = with.nkey(seed);
     }
     // The client reads these again for each connection, so they can be renewed in place.
+    let pem = |path, kind: &str| {
+        let why = match read(path)? {
+            text if text.starts_with("\u{feff}-----") => "starts with a byte order mark; save it without one".into(),
+            text if !text.contains(&format!("{kind}-----")) => format!("holds no {kind} in PEM"),
+            _ => return Ok(()),
+        };
+        Err(StartError::Options(format!("{} {why}", path.display())))
+    };
     if let Some(path) = &options.authority {
-        read(path)?;
+        pem(path, "CERTIFICATE")?;
         with = with.add_root_certificates(path.clone());
     }
     if let Some((certificate, key)) = &options.identity {
-        read(certificate).and(read(key))?;
+        pem(certificate, "CERTIFICATE").and(pem(key, "PRIVATE KEY"))?;
         with = with.add_client_certificate(certificate.clone(), key.clone());
     }
     with.connect(addresses).await.map_err(|error| match error.kind() {
         ConnectErrorKind::Dns | ConnectErrorKind::TimedOut | ConnectErrorKind::Io if !is_about_tls(&error) => {
             StartError::Unreachable(error.to_string())
         }
+        // The client has no kind of error for either.
+        _ if error.to_string().contains("invalid peer certificate") => {
+            StartError::Options(format!("NATS's certificate is not trusted; see --nats-ca: {error}"))
+        }
+        _ if error.to_string().contains("does not offer it") => StartError::Unfit("it does not offer TLS".into()),
         _ => StartError::Refused(error.to_string()),
     })
 }

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{JetStream, Member, Options, StartError};
-use crate::storage::{Digest, Sqlite, StorageError, copy};
+use crate::storage::{Digest, Sqlite, Storage, StorageError, copy};
 use crate::{Code, Config, Service, admin_token, directory, hash_token, http};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -64,12 +64,18 @@ pub async fn import(data: &Path, options: &Options) -> Result<(), StartError> {
     let copied = copy(&from, &*to).await;
     to.flush().await;
     if copied == Err(StorageError::Conflict) {
-        return Err(StartError::Options("the service has a tenant of the same name as one here, which differs".into()));
+        for (name, record) in from.tenants().await? {
+            if to.tenant(&name).await?.is_some_and(|there| there.bytes != record.bytes) {
+                return Err(StartError::Options(format!("the service has a tenant `{name}` already, which differs")));
+            }
+        }
     }
     copied?;
     if data.join(directory::ADMIN_TOKEN).exists() {
         to.offer_admin(hash_token(admin_token(data)?.as_bytes())).await?;
     }
+    // Within a lease, each running server has read the tenants or has stopped serving.
+    sleep(super::ownership::LEASE).await;
     Ok(())
 }
 
