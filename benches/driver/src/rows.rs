@@ -236,16 +236,18 @@ fn server() -> Vec<Row> {
             target,
         )
     };
-    let durable = |name, about, keys, is_idempotent| {
-        let row = row(name, about, Served::Actors { keys, is_idempotent });
+    let actors = |keys, is_idempotent| Served::Actors { keys, is_idempotent };
+    let durable = |name, about, served| {
+        let row = row(name, about, served);
         row.against_itself("a synced SQLite commit", Job::Server(Served::Commit), Some(Faster(10.0)))
     };
     vec![
         function("server/function", "a function call, over 64 connections", 16, Some(Faster(0.7))),
         function("server/function-64kib", "the same with a 64 KiB string", 64 << 10, None),
-        durable("server/actors", "a durable call, to 64 actors", 64, false),
-        durable("server/actor", "a durable call, all to one actor", 1, false),
-        durable("server/idempotent", "a durable call with an idempotency key", 64, true),
+        durable("server/actors", "a durable call, to 64 actors", actors(64, false)),
+        durable("server/actor", "a durable call, all to one actor", actors(1, false)),
+        durable("server/idempotent", "a durable call with an idempotency key", actors(64, true)),
+        durable("server/rust", "a durable call from 64 tasks of a Rust host, with no HTTP", Served::Tasks),
     ]
 }
 

@@ -76,6 +76,8 @@ pub enum Served {
     Echo(usize),
     /// A message that changes one of this many durable actors.
     Actors { keys: usize, is_idempotent: bool },
+    /// No request: such a message from each of 64 tasks of a Rust host, to an actor of its own.
+    Tasks,
     /// No request: one synced SQLite commit.
     Commit,
 }

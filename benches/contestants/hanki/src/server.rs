@@ -4,6 +4,9 @@ use std::cell::Cell;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use hanki_server::{Config, Service, Terms};
@@ -50,10 +53,31 @@ struct Exchange {
 }
 
 pub fn work(served: Served, scratch: &Path) -> Result<Work> {
-    let (Served::Function(bytes) | Served::Echo(bytes)) = served else {
-        return if let Served::Commit = served { commits(scratch) } else { requests(served, 16, scratch) };
-    };
-    requests(served, bytes, scratch)
+    match served {
+        Served::Function(bytes) | Served::Echo(bytes) => requests(served, bytes, scratch),
+        Served::Actors { .. } => requests(served, 16, scratch),
+        Served::Tasks => tasks(scratch),
+        Served::Commit => commits(scratch),
+    }
+}
+
+fn tasks(scratch: &Path) -> Result<Work> {
+    let runtime = Runtime::new()?;
+    let tenant = runtime.block_on(deploy(scratch))?.0.tenant("t")?;
+    Ok(timed(move |times| {
+        let (left, mut tasks) = (Arc::new(AtomicI64::new(times.cast_signed())), JoinSet::new());
+        for n in 0..CONNECTIONS {
+            let (tenant, left, key, text) = (tenant.clone(), left.clone(), n.to_string(), [inputs::text(16).into()]);
+            let calls = async move {
+                while left.fetch_sub(1, Relaxed) > 0 {
+                    ensure!(tenant.call_actor("p", &key, "note", &text, None).await? == text[0], "the answer is wrong");
+                }
+                Ok(())
+            };
+            tasks.spawn_on(calls, runtime.handle());
+        }
+        runtime.block_on(tasks.join_all()).into_iter().collect::<Result<()>>().map(|()| CHECKED)
+    }))
 }
 
 /// The least that a server without group commit would do for each call.
@@ -115,11 +139,16 @@ async fn start(served: Served, scratch: &Path) -> Result<(SocketAddr, String)> {
         );
         return Ok((address, "x".repeat(46)));
     }
+    let (service, token) = deploy(scratch).await?;
+    tokio::spawn(hanki_server::http::serve(service, listener, std::future::pending()));
+    Ok((address, token))
+}
+
+async fn deploy(scratch: &Path) -> Result<(Service, String)> {
     let service = Service::open(Config::new(scratch.join("data"))).await?;
     let token = service.put_tenant("t", Terms::default()).await?.context("the tenant is not new")?;
     service.tenant("t")?.deploy("p", PLUGIN, None).await?;
-    tokio::spawn(hanki_server::http::serve(service, listener, std::future::pending()));
-    Ok((address, token))
+    Ok((service, token))
 }
 
 impl Client {
