@@ -17,6 +17,9 @@ use crate::{Code, Error, Result, Tenant};
 const MOST_IN_HAND: usize = 32_768;
 /// How many of a tenant's calls may have a thread at once.
 const THREADS: usize = 128;
+/// How many of its actors may be read from storage at once. A local read takes a thread, and is mostly computing.
+const LOCAL_READS: usize = 2;
+const REMOTE_READS: usize = 64;
 /// About what a parsed JSON value takes besides its text.
 const VALUE_BYTES: usize = 96;
 /// A call runs on the thread that read its request, since changing threads costs more than most calls. There it holds
@@ -42,6 +45,7 @@ pub(crate) struct Meter {
     /// Refusals that are being held back.
     pub refusals: AtomicU64,
     threads: Semaphore,
+    pub reads: Semaphore,
     /// In nanoseconds since `start`: from when calls may run in place again.
     in_place_from: AtomicU64,
     /// Time on the cores under limits that have been replaced, in nanoseconds.
@@ -73,6 +77,7 @@ impl Meter {
             bytes: 0.into(),
             refusals: 0.into(),
             threads: Semaphore::new(THREADS),
+            reads: Semaphore::new(if shared.peers.is_some() { REMOTE_READS } else { LOCAL_READS }),
             in_place_from: 0.into(),
             earlier_compute: 0.into(),
             stored: 0.into(),

@@ -18,7 +18,9 @@ impl Driver {
     }
 
     pub(super) async fn read(&self) -> Result<(Stored, Option<StoredActor>)> {
+        let reading = self.tenant.state.meter.reads.acquire().await;
         let (sequence, found) = self.tenant.shared.storage.actor(&self.id).await?;
+        drop(reading);
         let Some(actor) = &found else { return Ok((Stored { sequence, ..Stored::default() }, None)) };
         // Another server may have heard of a version before this one.
         if actor.version > self.deployed()?.current().record.number {

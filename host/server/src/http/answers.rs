@@ -60,7 +60,9 @@ pub(super) async fn hold_back(tenant: &Tenant, error: &Error) {
     }
     if error.code() == Code::OverQuota {
         let counted = Counted(&tenant.state.meter.refusals);
-        tokio::time::sleep((PENALTY * (counted.0.fetch_add(1, Relaxed) as u32 + 1)).min(LONGEST_PENALTY)).await;
+        let longest = (PENALTY * (counted.0.fetch_add(1, Relaxed) as u32 + 1)).min(LONGEST_PENALTY);
+        // Clients that were refused together must not come back together.
+        tokio::time::sleep(rand::random_range(longest / 2..=longest)).await;
     }
 }
 

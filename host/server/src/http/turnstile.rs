@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::Semaphore;
 
-const ROUND: usize = 32;
+const ROUND: usize = 8;
 
 pub(crate) struct Turnstile {
     places: Semaphore,

@@ -170,6 +170,8 @@ async fn an_actor_outlives_its_service_and_a_host_function_is_not_asked_again() 
     drop((service, store));
     let app = Service::open(config).await.unwrap().tenant("app").unwrap();
     assert_eq!(app.call_actor("ledger", "ada", "take", &[], None).await, Ok(json!([1, 2])));
+    app.forget_actor("ledger", "ada", None).await.unwrap();
+    assert_eq!(app.call_actor("ledger", "ada", "take", &[], None).await, Ok(json!([3])));
 }
 
 #[tokio::test(flavor = "multi_thread")]

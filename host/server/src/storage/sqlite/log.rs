@@ -18,7 +18,7 @@ use crate::storage::{ActorId, Sequence};
 pub(super) const SMALL: usize = 2048;
 /// Past either, the log is emptied. Other changes wait for that, so it may take no longer than a heavy transaction.
 const MOST_BYTES: usize = 256 << 10;
-const MOST_ACTORS: usize = 256;
+const MOST_ACTORS: usize = 96;
 
 /// It counts only while `after` is the actor's last sequence, so whatever else changes the actor voids it.
 #[derive(Serialize, Deserialize)]

@@ -341,9 +341,10 @@ fn prepare(connection: &Connection) -> Outcome<()> {
         return Ok(Err(StorageError::Unreadable(why)));
     }
     connection.set_prepared_statement_cache_capacity(64);
+    // All changes wait for a checkpoint, so each is kept short.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864",
+         PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 256",
     )?;
     let steps = FORMATS[header("user_version")?.max(0) as usize..].concat();
     if !steps.is_empty() {

@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::changes::Batch;
@@ -16,7 +17,7 @@ use crate::lock;
 use crate::storage::{PluginId, Result, StorageError};
 
 /// A transaction takes no more once it is to write about this many bytes, which bounds the wait for the next.
-const HEAVIEST: usize = 1 << 20;
+const HEAVIEST: usize = 256 << 10;
 /// The least that a change costs.
 const PAGE: usize = 4096;
 /// How often to look for what has expired, and how soon to go on if there was some.
@@ -42,8 +43,11 @@ struct Queue {
 struct Job {
     work: Work,
     bytes: usize,
-    done: oneshot::Sender<Result<u64>>,
+    done: Done,
 }
+
+/// Where a job's answer goes, and the runtime that waits for it.
+struct Done(oneshot::Sender<Result<u64>>, Handle);
 
 impl Writer {
     pub fn start(connection: Connection, log: Arc<Mutex<Log>>) -> std::io::Result<Writer> {
@@ -62,7 +66,7 @@ impl Writer {
         work: impl FnOnce(&mut Batch) -> Outcome<u64> + Send + 'static,
     ) -> Result<u64> {
         let (done, outcome) = oneshot::channel();
-        if lock(&self.shared.0).push(plugin, Job { work: Box::new(work), bytes, done }) {
+        if lock(&self.shared.0).push(plugin, Job { work: Box::new(work), bytes, done: Done(done, Handle::current()) }) {
             self.shared.1.notify_one();
         }
         outcome.await.unwrap_or_else(|_| Err(StorageError::Unknown("the writer has stopped".into())))
@@ -124,10 +128,7 @@ fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queu
             }
             Ok(())
         });
-        let committed = committed.map_err(|error| failure(&error));
-        for (done, answer) in answers {
-            let _ = done.send(committed.clone().and(answer));
-        }
+        answer(answers, committed.map_err(|error| failure(&error)));
         // What cannot be moved or removed now is still there for the next look.
         let is_due = Instant::now() >= next_sweep;
         if is_due || lock(log).is_full() {
@@ -137,6 +138,17 @@ fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queu
             let has_more = transact(connection, log, Batch::sweep).unwrap_or(false);
             next_sweep = Instant::now() + if has_more { BREATH } else { REST };
         }
+    }
+}
+
+/// A busy runtime takes in tasks that were woken from outside only now and then, so one task there wakes the rest.
+fn answer(mut answers: Vec<(Done, Result<u64>)>, committed: Result<()>) {
+    while let Some((Done(_, runtime), _)) = answers.first() {
+        let (runtime, committed) = (runtime.clone(), committed.clone());
+        let its_own = Vec::from_iter(answers.extract_if(.., |(Done(_, other), _)| other.id() == runtime.id()));
+        runtime.spawn(async move {
+            its_own.into_iter().for_each(|(Done(done, _), answer)| _ = done.send(committed.clone().and(answer)));
+        });
     }
 }
 
