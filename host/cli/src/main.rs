@@ -2,8 +2,10 @@
 
 mod build;
 mod call;
+mod check;
 mod client;
 mod executable;
+mod meta;
 mod new;
 mod options;
 mod progress;
@@ -164,7 +166,7 @@ fn main() -> ExitCode {
             call::call(&sandbox, &shares, &file, &name, &arguments)
         }
         Command::Repl { sandbox, shares, file } => repl::repl(&sandbox, &shares, file.as_deref()),
-        Command::Check { libraries, file, against, upgrades } => source::check(&libraries, &file, against.as_deref())
+        Command::Check { libraries, file, against, upgrades } => check::check(&libraries, &file, against.as_deref())
             .and_then(|status| match upgrades {
                 Some(old) => Ok(status.max(upgrades::check(&libraries, &file, &old)?)),
                 None => Ok(status),
@@ -172,7 +174,7 @@ fn main() -> ExitCode {
         Command::Test { sandbox, shares, paths } => test::test(&sandbox, &shares, &paths),
         Command::Build(build) => build.run(),
         Command::Wit { libraries, file, interface } => wit::wit(&libraries, &file, interface.as_deref()),
-        Command::Meta { libraries, file, json } => source::meta(&libraries, &file, json),
+        Command::Meta { libraries, file, json } => meta::meta(&libraries, &file, json),
         Command::Completions { shell } => completions(shell),
         Command::New { name } => new::new(&name),
         Command::Server(command) => command.run(),

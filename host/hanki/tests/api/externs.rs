@@ -147,7 +147,7 @@ fn the_text_of_a_host_functions_error_reaches_no_plugin_and_no_tenant() {
     let (own, group) = (plugin(&host).load(source(text)).unwrap(), host.group(&hanki::Limits::MODULE, 1.0, || ()));
     let tenants = plugin(&host).group(&group).load(source(text)).unwrap();
     let failure = |module: &Module| module.call_json("fail", &[]).unwrap_err().to_string();
-    assert!(failure(&own).contains("the database is down"));
+    assert!(failure(&own).contains("the database is down") && !own.is_actor());
     for seen in [own.call_json("spy", &[]).unwrap().to_string(), failure(&tenants)] {
         assert!(seen.contains("host function Store.put! failed") && !seen.contains("database"), "{seen}");
     }
