@@ -132,19 +132,22 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     pub fn integer(&mut self, value: i128, expr: &Expr) -> Option<Operand> {
         let ty = self.concrete(&expr.ty);
-        if ty.is_float() {
-            return Some(self.code.prim(
-                if value < 0 { Prim::ConvertS(num_of(&ty)) } else { Prim::ConvertU(num_of(&ty)) },
-                &[Num::I64.of(value)],
-            ));
+        self.check_literal(value, &ty, expr.span).map(|()| self.whole_number(value, &ty))
+    }
+
+    pub fn whole_number(&mut self, value: i128, ty: &Ty) -> Operand {
+        if !ty.is_float() {
+            return num_of(ty).of(value);
         }
-        self.check_literal(value, &ty, expr.span).map(|()| num_of(&ty).of(value))
+        let convert = if value < 0 { Prim::ConvertS(num_of(ty)) } else { Prim::ConvertU(num_of(ty)) };
+        self.code.prim(convert, &[Num::I64.of(value)])
     }
 
     /// Generic code learns only now which type its literal has.
     pub fn check_literal(&mut self, value: i128, ty: &Ty, span: crate::source::Span) -> Option<()> {
         let integer = integer_of(ty);
-        if !(integer.lowest()..=integer.highest()).contains(&value)
+        if !ty.is_float()
+            && !(integer.lowest()..=integer.highest()).contains(&value)
             && self.def.is_some_and(|def| !self.cx.program.is_library(def.module))
         {
             return self.fail(Problem::new(

@@ -90,6 +90,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
             || highest - lowest > (cases.len() * MOST_SPARSE) as i128
             || guards_write
             || has_open_choice
+            || ty.is_float()
         {
             return Vec::new();
         }
@@ -124,7 +125,10 @@ impl<'a> FunctionLowerer<'_, 'a> {
         let ty = self.concrete(&pattern.ty);
         let holds = match &pattern.kind {
             PatternKind::Variant(position, _) => self.is_variant(&ty, words, *position),
-            PatternKind::Integer(value) => self.code.prim(Prim::Eq, &[words[0], num_of(&ty).of(*value)]),
+            PatternKind::Integer(value) => {
+                let value = self.whole_number(*value, &ty);
+                self.code.prim(Prim::Eq, &[words[0], value])
+            }
             PatternKind::Text(text) => {
                 let text = self.text(text);
                 self.operate(Operator::Equal, [&ty; 2], words, &text)[0]
