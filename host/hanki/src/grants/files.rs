@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
@@ -73,6 +74,8 @@ pub(crate) struct Place {
     pub wants_directory: bool,
     /// Its grant is the plugin's own directory.
     pub is_at_home: bool,
+    /// Its grant has a cache beneath it, to which a link that was put on the way meanwhile could lead.
+    is_near_cache: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,7 +202,9 @@ impl Files {
         if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
             return Err(FileError::Forbidden);
         }
-        let place = Place { is_at_home: self.home.as_ref() == Some(&grant.root), grant, path, wants_directory };
+        let is_at_home = self.home.as_ref() == Some(&grant.root);
+        let is_near_cache = self.forbidden.iter().any(|cache| cache.starts_with(&grant.root));
+        let place = Place { grant, path, wants_directory, is_at_home, is_near_cache };
         if access == Access::Write {
             place.check_length(0)?;
         }
@@ -260,6 +265,8 @@ impl Files {
         let (mut at, mut ahead) =
             shortened.map_or_else(|| (start.clone(), steps(path)), |(root, rest)| (root, steps(rest)));
         let is_inside = |at: &Path| self.grants.iter().any(|grant| at.starts_with(&grant.root));
+        // The way to a grant has no links, unless it passes where the code itself may have put one.
+        let is_beneath = |at: &Path| self.grants.iter().any(|grant| at != grant.root && at.starts_with(&grant.root));
         let leads_in = |at: &Path| start.starts_with(at) || self.grants.iter().any(|grant| grant.root.starts_with(at));
         for _ in 0..MOST_STEPS {
             let Some(step) = ahead.pop() else { return Ok(Some(at)) };
@@ -272,7 +279,7 @@ impl Files {
             }
             at.push(step);
             if (follow == Follow::Yes || !ahead.is_empty())
-                && !leads_in(&at)
+                && (!leads_in(&at) || is_beneath(&at))
                 && let Ok(target) = at.read_link()
             {
                 on_link(&at);
@@ -305,13 +312,17 @@ impl Place {
         let Grant { root, directory, between, is_directory, .. } = &*self.grant;
         let beneath = self.path.strip_prefix(root).unwrap_or(&self.path);
         let name = Path::new(root.file_name().unwrap_or_default());
-        let parent = || between.iter().try_fold(directory.clone(), |above, step| open_directory(&above, step.as_ref()));
-        Ok(match (is_directory, beneath.as_os_str().is_empty()) {
+        let parent = || step_by_step(directory.clone(), between);
+        let (top, path) = match (is_directory, beneath.as_os_str().is_empty()) {
             (true, true) => (directory.clone(), Path::new(".")),
             (true, false) => (directory.clone(), beneath),
             (false, true) => (parent()?, name),
             (false, false) => (open_directory(&*parent()?, name)?, beneath),
-        })
+        };
+        match path.parent().zip(path.file_name()).filter(|_| self.is_near_cache) {
+            Some((way, name)) => Ok((step_by_step(top, way)?, name.as_ref())),
+            None => Ok((top, path)),
+        }
     }
 
     /// The nearest directory above this that exists, and the steps from there to this one's parent.
@@ -355,7 +366,7 @@ impl Place {
                 let entry = entry?;
                 let path = directory.join(entry.file_name());
                 self.check_length(path.as_os_str().len() - 1)?;
-                pending.extend(entry.file_type()?.is_dir().then_some(path));
+                pending.extend(entry.metadata()?.is_dir().then_some(path));
             }
         }
         Ok(())
@@ -392,15 +403,22 @@ impl Place {
             Err(error) if self.wants_directory => return Err(error),
             Err(_) => {}
         }
-        let flags = OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY;
-        let file = directory.open_with(path, options.custom_flags(flags.bits() as i32))?.into_std();
+        let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
+        let file =
+            directory.open_with(path, options.follow(FollowSymlinks::No).custom_flags(flags.bits() as i32))?.into_std();
         file.metadata().and_then(|opened| regular(opened.is_file(), opened.is_dir()))?;
         Ok(file)
     }
 }
 
+/// It follows no link, where `cap-std` follows any that stays beneath `top`.
+fn step_by_step(top: Arc<Dir>, way: &Path) -> io::Result<Arc<Dir>> {
+    way.iter().try_fold(top, |above, step| open_directory(&above, step.as_ref()))
+}
+
 fn open_directory(parent: &Dir, path: &Path) -> io::Result<Arc<Dir>> {
-    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW;
-    let opened = parent.open_with(path, OpenOptions::new().read(true).custom_flags(flags.bits() as i32))?;
+    let flags = OFlags::DIRECTORY.bits() as i32;
+    let opened =
+        parent.open_with(path, OpenOptions::new().read(true).follow(FollowSymlinks::No).custom_flags(flags))?;
     Ok(Arc::new(Dir::from_std_file(opened.into_std())))
 }

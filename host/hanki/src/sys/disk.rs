@@ -66,8 +66,8 @@ pub(crate) fn put(owner: &Owner, path: &Path, data: &[u8], appends: bool) -> Res
     let place = owner.authority().files.locate(path, Access::Write, Follow::Yes)?;
     let _measuring = owner.budget.measuring();
     let found = place.metadata().ok();
-    if !appends && place.is_at_home && !place.wants_directory && found.as_ref().is_none_or(Metadata::is_file) {
-        return replace(owner, &place, data, found.as_ref().map_or(0, freed));
+    if !appends && place.is_at_home && !place.wants_directory && found.as_ref().is_none_or(is_replaceable) {
+        return replace(owner, &place, data, found.as_ref());
     }
     let old = found.map(|found| found.len());
     let new = data.len() as u64 + if appends { old.unwrap_or(0) } else { 0 };
@@ -78,14 +78,25 @@ pub(crate) fn put(owner: &Owner, path: &Path, data: &[u8], appends: bool) -> Res
     })
 }
 
-/// Writes a draft and renames it, so that neither another call nor a crash ever finds half of the content. Elsewhere than
-/// at home a file has an owner, links and watchers that would not follow.
-fn replace(owner: &Owner, place: &Place, data: &[u8], freed: u64) -> Result<(), FileError> {
+fn is_replaceable(found: &Metadata) -> bool {
+    found.is_file() && cap_std::fs::MetadataExt::nlink(found) == 1 && !found.permissions().readonly()
+}
+
+/// Writes a draft and renames it, so that no other call, full disk or killed process leaves half of the content.
+/// Elsewhere than at home a file has an owner and watchers that would not follow.
+fn replace(owner: &Owner, place: &Place, data: &[u8], old: Option<&Metadata>) -> Result<(), FileError> {
     let ((directory, path), new) = (place.at()?, ENTRY_BYTES + data.len() as u64);
     let draft = path.with_file_name(format!(".draft-{:016x}", rand::random::<u64>()));
+    // A file system that compresses frees less than the length, but writing as much again is no growth.
+    let rewritten = ENTRY_BYTES + old.map_or(0, Metadata::len).min(data.len() as u64);
+    let freed = old.map(freed).filter(|&freed| freed > 0).map_or(0, |freed| freed.max(rewritten));
     let growth = new.saturating_sub(freed);
     owner.budget.take(Resource::Disk, growth)?;
-    let written = directory.write(&draft, data).and_then(|()| directory.rename(&draft, &directory, path));
+    let written = directory.create(&draft).and_then(|mut file| {
+        old.map(|old| file.set_permissions(old.permissions())).transpose()?;
+        io::Write::write_all(&mut file, data)?;
+        directory.rename(&draft, &directory, path)
+    });
     let written = written.inspect_err(|_| _ = directory.remove_file(&draft));
     owner.budget.give(Resource::Disk, if written.is_ok() { freed.saturating_sub(new) } else { growth });
     Ok(written?)

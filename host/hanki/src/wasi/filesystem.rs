@@ -218,7 +218,9 @@ impl types::HostDescriptor for State {
     }
 
     fn read_directory(&mut self, handle: Handle) -> FsResult<Resource<DirectoryEntryStream>> {
-        let counted = self.count_file()?;
+        // `cap-std` holds two descriptors for it.
+        let mut counted = self.count_file()?;
+        counted.absorb(self.count_file()?);
         let entries =
             self.locate(&handle, PathFlags::SYMLINK_FOLLOW, ".", Access::Read)?.open_directory()?.entries()?;
         Ok(Resource::new_own(self.wasi().table.push(Listing { entries, _counted: counted })?.rep()))
