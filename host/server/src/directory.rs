@@ -11,7 +11,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -83,8 +83,7 @@ pub fn back_up(data: &Path, target: &Path) -> io::Result<()> {
                 // A tenant may put a link in a file's place at any moment.
                 let flags = (rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK).bits().cast_signed();
                 let mut from = File::options().read(true).custom_flags(flags).open(path)?;
-                let opened = from.metadata()?;
-                if (opened.dev(), opened.ino()) != (found.dev(), found.ino()) {
+                if !from.metadata()?.is_file() {
                     return Ok(());
                 }
                 let mut to = private_file().create_new(true).open(to)?;

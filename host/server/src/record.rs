@@ -218,7 +218,7 @@ impl Entry {
     }
 
     pub fn is_untidy(&self) -> bool {
-        !self.doomed.is_empty() || self.arriving.iter().any(Arriving::is_overdue)
+        !self.doomed.is_empty() || !self.arriving.is_empty()
     }
 
     pub fn give_up(&mut self, is_due: impl Fn(&Arriving) -> bool) {
@@ -228,7 +228,7 @@ impl Entry {
 
     /// `None` if there is nothing to keep.
     pub fn to_bytes(&self) -> Option<Bytes> {
-        let is_needed = self.tenant.is_some() || !self.doomed.is_empty() || !self.arriving.is_empty();
+        let is_needed = self.tenant.is_some() || self.is_untidy();
         is_needed.then(|| serde_json::to_vec(self).expect("a record is plain data").into())
     }
 }

@@ -110,7 +110,11 @@ async fn remove_what_is_doomed(shared: Weak<Shared>) {
 async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
     shared.refresh(name).await?;
     let entry = shared.entry(name).await?.1;
-    let (is_untidy, done) = (entry.is_untidy(), entry.doomed);
+    if !entry.arriving.is_empty() {
+        // The next round looks whether they are overdue.
+        lock(&shared.registry.untidy).insert(name.into());
+    }
+    let (is_overdue, done) = (entry.arriving.iter().any(Arriving::is_overdue), entry.doomed);
     for doomed in &done {
         match *doomed {
             Doomed::Plugin(plugin) => shared.storage.purge(plugin).await?,
@@ -126,7 +130,7 @@ async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
             }
         }
     }
-    if !is_untidy {
+    if done.is_empty() && !is_overdue {
         return Ok(());
     }
     shared

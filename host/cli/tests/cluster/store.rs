@@ -243,6 +243,23 @@ async fn a_full_stream_does_not_stop_the_others() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_found_no_room_works_once_there_is_some() {
+    let nats = Nats::start(3);
+    let store = open(&Options::new(nats.urls())).await;
+    let limit = async |bytes: i64| {
+        let mut config = nats.api("STREAM.INFO.hanki_data", json!({})).await["config"].take();
+        config["max_bytes"] = bytes.into();
+        assert!(nats.api("STREAM.UPDATE.hanki_data", config).await["error"].is_null());
+    };
+    let (sequence, ada) = (store.write(&actor("a"), NOTHING, replace(1, "s"), vec![]).await.unwrap(), actor("a"));
+    let write = async || store.write(&ada, sequence, replace(1, "x".repeat(20_000)), vec![]).await;
+    limit(10_000).await;
+    assert_eq!(write().await, Err(StorageError::Full));
+    limit(-1).await;
+    write().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_accounts_limit_is_safe_or_refused_at_start() {
     let nats =
         Nats::with(1, "accounts { A { jetstream { max_file: 300000 }, users: [{ user: a }] } }\nno_auth_user: a");

@@ -1,4 +1,4 @@
-//! One stream, as messages under names: fenced writes whose outcome is known, and reads that are never stale.
+//! One stream, as messages under names: fenced writes whose outcome is known, and reads from the leader.
 //!
 //! The client's key-value and object stores would not do: they read from followers, and take no message id.
 
@@ -29,8 +29,9 @@ pub const PATIENCE: Duration = Duration::from_secs(3);
 /// How long one request is waited for, before it is sent again.
 pub const ATTEMPT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(25);
-/// A follower waits at least 4 s before it stands for election. So for this long after a write began that was
-/// acknowledged, a read is answered by a leader that has not been deposed and has applied all that it inherited.
+/// A follower waits at least 4 s for a silent leader. So for this long after a write began that was acknowledged, no
+/// deposed leader answers a read. One that steps down is replaced sooner, and before NATS 2.11 its successor may answer
+/// before it has caught up; a write that rests on such a read is fenced.
 const LEADER_HOLDS: Duration = Duration::from_secs(2);
 
 pub struct Stream {
@@ -79,7 +80,7 @@ impl Stream {
         summary: Option<Summary>,
         payload: Bytes,
     ) -> Result<Sequence> {
-        let mut headers = HeaderMap::new();
+        let (mut headers, mut without_id) = (HeaderMap::new(), None);
         if let Some(summary) = summary {
             headers.insert(Summary::HEADER, summary.to_string());
         }
@@ -88,6 +89,7 @@ impl Stream {
             // NATS 2.9 compares any sequence but 0 before it replicates, so two writes in flight can both pass. It
             // compares ids afterwards, and these two have the same. The name is in it lest a wrong guess use it up.
             if expected != NOTHING {
+                without_id = Some(headers.clone());
                 headers.insert(NATS_MESSAGE_ID, format!("{expected}.{name}"));
             }
         }
@@ -95,6 +97,11 @@ impl Stream {
         let error = loop {
             let failure = match self.publish(name, headers.clone(), payload.clone()).await {
                 Ok(ack) if !ack.duplicate => return Ok(ack.sequence),
+                // NATS 2.10 keeps the id of a write that it did not store. By 2.10.27 it needs none to fence a write.
+                Ok(ack) if ack.sequence == 0 && self.client.is_server_compatible(2, 10, 27) => {
+                    headers = without_id.take().unwrap_or(headers);
+                    None
+                }
                 Ok(_) => None,
                 Err(failure) if failure.is(&[ErrorCode::STREAM_WRONG_LAST_SEQUENCE]) => None,
                 Err(failure) if failure.is_full() => break StorageError::Full,

@@ -122,7 +122,7 @@ async fn start(config: Config, source: &str) -> (Service, Tenant, Arc<Watched>) 
     (service, app, store)
 }
 
-async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     for _ in 0..6000 {
         if holds().await {
             return;
@@ -259,11 +259,11 @@ fn an_upload_that_is_refused_or_whose_server_dies_leaves_nothing() {
         until("its component is stored", async || rows(data.path(), "blobs") == 3).await;
     });
     runtime().block_on(async {
-        // Two hours pass.
+        // All but two seconds of an hour pass.
         let store = Sqlite::open(data.path()).unwrap();
         let record = store.tenant("app").await.unwrap().unwrap();
         let mut entry: hanki::Value = serde_json::from_slice(&record.bytes).unwrap();
-        entry["arriving"].as_array_mut().unwrap().iter_mut().for_each(|it| it["since"] = json!(storage::now() - 7200));
+        entry["arriving"].as_array_mut().unwrap().iter_mut().for_each(|it| it["since"] = json!(storage::now() - 3598));
         store.put_tenant("app", record.sequence, Some(entry.to_string().into())).await.unwrap();
 
         let service = Service::start(Config::new(data.path()), Arc::new(store), None).await.unwrap();

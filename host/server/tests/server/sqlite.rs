@@ -49,3 +49,17 @@ async fn actors_follow_a_model_through_restarts() {
         assert_eq!(storage.versions_in_use(PluginId(2)).await, Ok(versions));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_wal_shrinks_after_reads_have_kept_it_from_starting_over() {
+    let data = tempfile::tempdir().unwrap();
+    let storage = Sqlite::open(data.path()).unwrap();
+    let reader = rusqlite::Connection::open(data.path().join("store.sqlite")).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM blobs").unwrap();
+    storage.put_blob(PluginId(1), &[1; 32], vec![1; 20 << 20].into()).await.unwrap();
+    let size = || data.path().join("store.sqlite-wal").metadata().unwrap().len();
+    assert!(size() > 20 << 20);
+    reader.execute_batch("COMMIT").unwrap();
+    crate::service::until("it is cut", async || size() == 0).await;
+    assert_eq!(storage.blob(PluginId(1), &[1; 32]).await.unwrap().unwrap().len(), 20 << 20);
+}

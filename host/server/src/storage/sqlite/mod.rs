@@ -59,7 +59,11 @@ impl Sqlite {
         // SQLite gives its other files the mode of this one.
         directory::private_file().create(true).open(&path)?;
         let connection = Connection::open(&path).map_err(|error| unopened(error.to_string()))?;
-        prepare(&connection).map_err(|error| unopened(error.to_string()))?.map_err(|why| unopened(why.to_string()))?;
+        let unprepared = |error: rusqlite::Error| match error.sqlite_error().map(|error| error.extended_code.get()) {
+            Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => unopened("its disk is full; free 32 KiB".into()),
+            _ => unopened(error.to_string()),
+        };
+        prepare(&connection).map_err(unprepared)?.map_err(|why| unopened(why.to_string()))?;
         File::open(data)?.sync_all()?;
         let log = Arc::new(Mutex::new(Log::read(&connection).map_err(|error| unopened(error.to_string()))?));
         let (readers, writer) =
@@ -344,7 +348,7 @@ fn prepare(connection: &Connection) -> Outcome<()> {
     // All changes wait for a checkpoint, so each is kept short.
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 256",
+         PRAGMA cache_size = -32768; PRAGMA journal_size_limit = 8388608; PRAGMA wal_autocheckpoint = 256",
     )?;
     let steps = FORMATS[header("user_version")?.max(0) as usize..].concat();
     if !steps.is_empty() {

@@ -23,6 +23,9 @@ const PAGE: usize = 4096;
 /// How often to look for what has expired, and how soon to go on if there was some.
 const REST: Duration = Duration::from_secs(1);
 const BREATH: Duration = Duration::from_millis(10);
+const LARGEST_WAL: u64 = 16 << 20;
+/// For a lock that another process holds.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 type Work = Box<dyn FnOnce(&mut Batch) -> Outcome<u64> + Send>;
 
@@ -105,7 +108,7 @@ impl Queue {
 }
 
 fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queue>, Condvar)) {
-    let mut next_sweep = Instant::now() + REST;
+    let (mut next_sweep, mut next_cut) = (Instant::now() + REST, Instant::now() + REST);
     loop {
         let mut waiting = lock(queue);
         if waiting.turns.is_empty() {
@@ -138,7 +141,23 @@ fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queu
             let has_more = transact(connection, log, Batch::sweep).unwrap_or(false);
             next_sweep = Instant::now() + if has_more { BREATH } else { REST };
         }
+        if Instant::now() >= next_cut {
+            // During a backup it fails, and is tried again.
+            let _ = cut_wal(connection);
+            next_cut = Instant::now() + REST;
+        }
     }
+}
+
+/// SQLite starts its WAL over only at a moment when nobody reads, which never comes while reads overlap. This waits for
+/// those in progress, and later ones do not use the WAL.
+fn cut_wal(connection: &Connection) -> rusqlite::Result<()> {
+    let wal = connection.path().and_then(|path| std::fs::metadata(format!("{path}-wal")).ok());
+    if wal.is_none_or(|wal| wal.len() <= LARGEST_WAL) {
+        return Ok(());
+    }
+    connection.busy_timeout(BREATH)?;
+    connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").and(connection.busy_timeout(PATIENCE))
 }
 
 /// A busy runtime takes in tasks that were woken from outside only now and then, so one task there wakes the rest.
