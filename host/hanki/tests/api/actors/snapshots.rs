@@ -130,3 +130,19 @@ fn forged_text_that_is_not_utf_8_never_reaches_the_host() {
     let error = restored(&sealed(bytes), LIBRARY).unwrap().call_json("show", &[]).unwrap_err();
     assert!(error.to_string().contains("a string is not UTF-8"), "{error}");
 }
+
+#[test]
+fn a_forged_snapshot_that_repeats_a_key_is_refused() {
+    let text = "pub actor Keys\n state map: Map<string, int> = {}\n state set: Set<string> = Set.new()
+        on fill!()\n for n in 1..3\n state.map[\"in map #{n}\"] = n\n state.set.insert(\"in set #{n}\")\n end\n end\n end";
+    let (keys, _) = start(host().plugin(), text);
+    ask(&keys, "fill", json!([]));
+    for key in [b"in map 2", b"in set 2"] {
+        let mut bytes = keys.snapshot().unwrap();
+        let last = bytes.windows(key.len()).position(|part| part == key).unwrap() + key.len() - 1;
+        for (digit, is_sound) in [(b'3', true), (b'1', false)] {
+            bytes[last] = digit;
+            assert_eq!(restored(&sealed(bytes.clone()), text).is_ok(), is_sound);
+        }
+    }
+}
