@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 
 flags=(
   -Ctarget-feature=+simd128
+  '--cfg=sha2_backend_soft="compact"'
   -Clink-arg=--emit-relocs
   "--remap-path-prefix=$PWD=builtins"
 )

@@ -7,9 +7,6 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use harness::{Job, Sample, benches_directory};
 
-/// Builds the guests and Extism, which needs a newer Rust than Hanki does.
-const PEER_RUST: &str = "1.96.0";
-
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Contestant {
     Hanki,
@@ -48,11 +45,6 @@ impl Contestant {
 pub fn build(contestants: &[Contestant]) -> Result<()> {
     use Contestant::*;
     let any = |wanted: &[Contestant]| wanted.iter().any(|one| contestants.contains(one));
-    let peer_cargo = || {
-        let mut command = Command::new(benches_directory().join("../scripts/guest-cargo"));
-        command.env("RUSTUP_TOOLCHAIN", PEER_RUST);
-        command
-    };
     if any(&[Hanki, Floor]) {
         // Always both: alone, each would choose other features, and so build Wasmtime again.
         cargo_build(Command::new("cargo"), "--target-dir target -p contestant-hanki -p contestant-floor")?;
@@ -61,11 +53,12 @@ pub fn build(contestants: &[Contestant]) -> Result<()> {
         cargo_build(Command::new("cargo"), "--target-dir target -p contestant-luau")?;
     }
     if any(&[Extism]) {
-        cargo_build(peer_cargo(), "--target-dir target/extism --manifest-path contestants/extism/Cargo.toml")?;
+        cargo_build(Command::new("cargo"), "--target-dir target/extism --manifest-path contestants/extism/Cargo.toml")?;
     }
     if any(&[Floor, Extism]) {
         let arguments = "--manifest-path programs/Cargo.toml --examples --target wasm32-unknown-unknown";
-        cargo_build(peer_cargo(), &format!("--target-dir target/programs {arguments}"))?;
+        let guest_cargo = Command::new(benches_directory().join("../scripts/guest-cargo"));
+        cargo_build(guest_cargo, &format!("--target-dir target/programs {arguments}"))?;
     }
     if any(&[Erlang]) && !erlang().join("bin/escript").exists() {
         let mut install = Command::new("micromamba");

@@ -14,7 +14,7 @@ pub fn echo(text: String) -> FnResult<String> {
 
 #[plugin_fn]
 pub fn decide(input: Vec<u8>) -> FnResult<Vec<u8>> {
-    Ok(postcard::to_allocvec(&calls::decide(&postcard::from_bytes(&input)?))?)
+    Ok(postcard::to_vec(&calls::decide(&postcard::from_bytes(&input)?))?)
 }
 
 #[plugin_fn]

@@ -1,6 +1,6 @@
 //! SHA-256 and its HMAC. Each writes 32 bytes.
 
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::{Input, Output};

@@ -48,7 +48,7 @@ pub struct Frame<'a> {
 
 impl Table {
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a table holds only numbers and text")
+        postcard::to_vec(self).expect("a table holds only numbers and text")
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Table> {

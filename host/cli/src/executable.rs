@@ -66,6 +66,6 @@ fn drop_sections(start: &mut [u8]) -> Option<u64> {
     let end = segments.map(|(offset, size)| offset + size).max()?;
     let (header, _) = object::from_bytes_mut::<FileHeader64<Endianness>>(start).ok()?;
     (header.e_shoff, header.e_shnum, header.e_shstrndx) =
-        (U64::new(endian, 0), U16::new(endian, 0), U16::new(endian, 0));
+        (U64::new(endian, 0), U16::new(endian, 0), U16::new(endian, object::elf::SHN_UNDEF));
     Some(end)
 }

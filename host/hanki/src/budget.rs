@@ -159,9 +159,8 @@ impl Budget {
             if resource == Resource::Disk && budget.pace.get().is_some() {
                 amount = whole;
             }
-            let before =
-                budget.used[resource as usize].fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(amount)));
-            amount = amount.min(before.unwrap_or(0));
+            let before = budget.used[resource as usize].update(Relaxed, Relaxed, |used| used.saturating_sub(amount));
+            amount = amount.min(before);
         }
     }
 
@@ -204,7 +203,7 @@ impl Budget {
         let at = resource as usize;
         for (taken, budget) in self.ancestry().enumerate() {
             let add = |used: u64| used.checked_add(amount).filter(|&total| total <= budget.limits[at]);
-            if budget.used[at].fetch_update(Relaxed, Relaxed, add).is_err() {
+            if budget.used[at].try_update(Relaxed, Relaxed, add).is_err() {
                 self.ancestry().take(taken).for_each(|below| _ = below.used[at].fetch_sub(amount, Relaxed));
                 return Err(budget);
             }

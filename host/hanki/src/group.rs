@@ -111,7 +111,7 @@ impl Pace {
     pub fn charge(&self, used: u64, now: Instant) {
         let (cost, now) = ((used as f64 / self.cores) as u64, self.since_start(now));
         self.used.fetch_add(used, Relaxed);
-        let _ = self.paid_at.fetch_update(Relaxed, Relaxed, |paid_at| Some(paid_at.max(now).saturating_add(cost)));
+        self.paid_at.update(Relaxed, Relaxed, |paid_at| paid_at.max(now).saturating_add(cost));
     }
 
     pub fn is_spent(&self, now: Instant) -> bool {

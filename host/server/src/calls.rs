@@ -101,7 +101,7 @@ impl Tenant {
         let peers = self.shared.peers.as_ref().filter(|peers| !peers.is_here(&actor))?;
         let (tenant, plugin) = (self.name().into(), deployed.plugin.name.clone());
         let address = Address { tenant, plugin, id: actor.plugin, version: version.record.number };
-        let mut request = postcard::to_stdvec(&(address, call)).expect("a call is plain data");
+        let mut request = postcard::to_vec(&(address, call)).expect("a call is plain data");
         request.extend_from_slice(&call.arguments);
         let patience = version.sandbox.terms.limits.timeout() + PATIENCE;
         let reply = peers.forward(&actor, request.into(), call.once.is_some(), patience).await.transpose()?;
@@ -135,6 +135,6 @@ pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
-fn garbled(error: postcard::Error) -> crate::Error {
+fn garbled(error: impl std::fmt::Display) -> crate::Error {
     Code::Unavailable.because(format!("another server's message cannot be read: {error}"))
 }

@@ -35,7 +35,7 @@ impl Shared {
     /// `more` is how long the notice itself may take.
     pub async fn tell_all(&self, notice: &Notice, more: Option<Duration>) -> Vec<Bytes> {
         let Some(peers) = &self.peers else { return Vec::new() };
-        let notice = postcard::to_stdvec(notice).expect("a notice is plain data");
+        let notice = postcard::to_vec(notice).expect("a notice is plain data");
         peers.tell_all(notice.into(), PATIENCE + more.unwrap_or_default()).await
     }
 }
@@ -43,7 +43,7 @@ impl Shared {
 #[async_trait]
 impl Local for Service {
     async fn serve(&self, request: Bytes) -> Bytes {
-        postcard::to_stdvec(&self.answer_forwarded(request).await).expect("an answer is plain data").into()
+        postcard::to_vec(&self.answer_forwarded(request).await).expect("an answer is plain data").into()
     }
 
     async fn hear(&self, notice: Bytes) -> Bytes {
@@ -64,7 +64,7 @@ impl Local for Service {
             Ok(Notice::Release(hold)) => _ = self.0.releases.send(hold),
             Ok(Notice::Console(tenant, plugin)) => {
                 let lines = find(&tenant, &plugin).map(|deployed| deployed.plugin.console()).unwrap_or_default();
-                return postcard::to_stdvec(&lines).expect("lines are plain data").into();
+                return postcard::to_vec(&lines).expect("lines are plain data").into();
             }
             Err(error) => tracing::warn!(%error, "another server's notice cannot be read"),
         }

@@ -129,7 +129,7 @@ impl Meter {
             // Work that was cut short has taken at least a tick.
             let lesson = if answer.is_none() && took > Duration::from_millis(1) { LESSON } else { Duration::ZERO };
             let (cost, floor) = (RATION * over.as_nanos() as u64 + lesson.as_nanos() as u64, self.since_start(started));
-            let _ = self.in_place_from.fetch_update(Relaxed, Relaxed, |from| Some(from.max(floor) + cost));
+            self.in_place_from.update(Relaxed, Relaxed, |from| from.max(floor) + cost);
         }
         answer
     }

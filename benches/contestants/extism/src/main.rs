@@ -59,13 +59,13 @@ fn calls(call: Call) -> Result<Work> {
         Call::Policy => {
             let request = inputs::request();
             repeated(move || {
-                let reply = plugin.call("decide", postcard::to_allocvec(&request)?.as_slice())?;
+                let reply = plugin.call("decide", postcard::to_vec(&request)?.as_slice())?;
                 Ok(postcard::from_bytes::<(i64, String)>(reply)?)
             })
         }
         Call::Batch(count) => {
             let requests = inputs::requests(count);
-            repeated(move || plugin.call::<_, i64>("count_allowed", postcard::to_allocvec(&requests)?.as_slice()))
+            repeated(move || plugin.call::<_, i64>("count_allowed", postcard::to_vec(&requests)?.as_slice()))
         }
     })
 }

@@ -41,7 +41,7 @@ fn main() -> Result<()> {
 fn write_and_read(bytes: usize) -> Work {
     let rows =
         Vec::from_iter((0..(bytes / inputs::ROW_BYTES) as i64).map(|id| (id, "x".repeat(inputs::ROW_BYTES - 8))));
-    repeated(move || Ok(postcard::from_bytes::<Vec<(i64, String)>>(&postcard::to_allocvec(&rows)?)?.len()))
+    repeated(move || Ok(postcard::from_bytes::<Vec<(i64, String)>>(&postcard::to_vec(&rows)?)?.len()))
 }
 
 /// Hanki's settings. Instances that come and go are quickest from Wasmtime's pool, given the size of a Rust guest's stack.

@@ -32,7 +32,7 @@ pub struct Requirements {
 impl Requirements {
     pub fn of(resolve: &Resolve, id: WorldId) -> Result<Requirements, WitError> {
         let world = &resolve.worlds[id];
-        let encoded = wit_component::metadata::encode(resolve, id, wit_component::StringEncoding::UTF8, None);
+        let encoded = wit_component::metadata::encode(resolve, id, wit_component::StringEncoding::UTF8, None, false);
         let encoded = encoded.map_err(|error| WitError::Invalid(format!("{error:#}")))?;
         let surface = Surface::of_world(&encoded).map_err(|error| WitError::Invalid(error.to_string()))?;
 

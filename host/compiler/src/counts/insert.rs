@@ -108,7 +108,7 @@ impl Walk<'_> {
 
     /// Adds the counting that the arguments of an instruction or an exit need.
     fn uses(&mut self, args: &[Operand], takes: impl Fn(usize) -> bool, [before, after]: [usize; 2], site: Site) {
-        let (mut moved, mut retained) = (SmallVec::<[ValueId; 4]>::new(), SmallVec::<[ValueId; 4]>::new());
+        let (mut moved, mut retained) = (SmallVec::<ValueId, 4>::new(), SmallVec::<ValueId, 4>::new());
         for (position, &arg) in args.iter().enumerate() {
             let Some(value) = arg.value().filter(|value| self.kinds[value.index()].is_ref()) else { continue };
             let (is_taken, keeper) = (takes(position), keeper(self.holds, arg));

@@ -11,7 +11,7 @@ const MOST_TRACKED: usize = 32;
 
 /// The references whose count is known to be 1.
 #[derive(Clone, Default)]
-struct Unique(SmallVec<[ValueId; 4]>);
+struct Unique(SmallVec<ValueId, 4>);
 
 impl Unique {
     fn contains(&self, value: ValueId) -> bool {
@@ -63,7 +63,7 @@ pub(super) fn answer_tests(
                 if let Exit::Jump(_, args) = &function.blocks[from.index()].exit {
                     let mut is_unique = |arg: &Operand| arg.value().is_some_and(|arg| known.remove(arg));
                     let passed = block.params.iter().zip(args).filter(|(_, arg)| is_unique(arg));
-                    let passed: SmallVec<[ValueId; 4]> = passed.map(|(param, _)| *param).collect();
+                    let passed: SmallVec<ValueId, 4> = passed.map(|(param, _)| *param).collect();
                     known.0.retain(|value| !block.params.contains(value));
                     passed.into_iter().for_each(|param| known.insert(param));
                 }

@@ -273,7 +273,8 @@ impl Writer<'_> {
         exit.args().iter().for_each(|arg| self.operand(*arg));
         if let Exit::Trap(cause, site) = exit {
             // Cranelift folds a block that only traps into each branch to it, where the trace table would not find it.
-            let spare = MemArg { offset: (DATA_START - 4).into(), align: 0, memory_index: 0 };
+            let spare =
+                MemArg { offset: (DATA_START - 4).into(), align: 0, target: Default::default(), ordering: None };
             [W::I32Const(0), W::I32Const(0), W::I32Store(spare)].into_iter().for_each(|step| self.put(step));
             self.point(*site, Some(*cause));
         }
@@ -304,7 +305,8 @@ impl Writer<'_> {
             _ => 0,
         };
         args[skipped..].iter().for_each(|arg| self.operand(*arg));
-        let at = |offset: &u32| MemArg { offset: (*offset).into(), align: 0, memory_index: 0 };
+        let at =
+            |offset: &u32| MemArg { offset: (*offset).into(), align: 0, target: Default::default(), ordering: None };
         match op {
             Op::Prim(prim) => self.prim(*prim, args),
             Op::Guard(cause) => self.guard(args[0], *site, *cause),

@@ -195,11 +195,11 @@ pub(crate) fn component(
 ) -> Result<Vec<u8>, EmitError> {
     let internal = |error: &dyn std::fmt::Display| EmitError::Internal(format!("{error:#}"));
     let (resolve, id) = world.resolve().map_err(|error| internal(&error))?;
-    wit_component::embed_component_metadata(&mut core, &resolve, id, wit_component::StringEncoding::UTF8)
+    wit_component::embed_component_metadata(&mut core, &resolve, id, wit_component::StringEncoding::UTF8, false)
         .map_err(|error| internal(&error))?;
     // Merging would raise each WASI import to the latest version that the world names, used or not.
-    let encoder = wit_component::ComponentEncoder::default().merge_imports_based_on_semver(false);
-    let mut encoder = encoder.module(&core).map_err(|error| internal(&error))?;
+    let mut encoder = wit_component::ComponentEncoder::default();
+    encoder.merge_imports_based_on_semver(false).module(&core).map_err(|error| internal(&error))?;
     let mut component = encoder.encode().map_err(|error| internal(&error))?;
     direct::append(&mut component).map_err(|error| internal(&error))?;
     let manifest = serde_json::to_vec(manifest).map_err(|error| internal(&error))?;

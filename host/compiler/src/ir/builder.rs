@@ -1,7 +1,5 @@
 //! Appends code to a function, folding constants as it goes.
 
-use smallvec::smallvec;
-
 use super::{Block, BlockId, Exit, Function, Instruction, Kind, Op, Operand, Operands, Prim, Site, TextId, Width};
 
 #[derive(Default)]
@@ -104,7 +102,7 @@ impl Builder {
     }
 
     pub fn prim(&mut self, prim: Prim, args: &[Operand]) -> Operand {
-        let mut args = Operands::from_slice(args);
+        let mut args = Operands::from(args);
         args.iter_mut().for_each(|arg| *arg = self.address(*arg));
         let num = self.function.kind(args[0]).num();
         prim.fold(num, &mut args).unwrap_or_else(|| self.push(Op::Prim(prim), &args, &[Kind::Num(prim.result(num))])[0])
@@ -140,7 +138,7 @@ impl Builder {
     }
 
     pub fn poke(&mut self, address: Operand, offset: u32, value: Operand) {
-        let args: Operands = smallvec![Operand::NULL, address, value];
+        let args: Operands = Operands::from([Operand::NULL, address, value]);
         self.push(Op::Store(Width::Whole, offset), &args, &[]);
     }
 

@@ -99,13 +99,13 @@ pub(crate) struct Block {
     pub is_cold: bool,
 }
 
-pub(crate) type Operands = SmallVec<[Operand; 3]>;
+pub(crate) type Operands = SmallVec<Operand, 3>;
 
 #[derive(Debug)]
 pub(crate) struct Instruction {
     pub op: Op,
     pub args: Operands,
-    pub results: SmallVec<[ValueId; 4]>,
+    pub results: SmallVec<ValueId, 4>,
     pub site: Site,
 }
 
@@ -140,7 +140,7 @@ pub(crate) enum Op {
 
 impl Instruction {
     pub fn new(op: Op, args: &[Operand], results: &[ValueId], site: Site) -> Instruction {
-        Instruction { op, args: Operands::from_slice(args), results: SmallVec::from_slice(results), site }
+        Instruction { op, args: Operands::from(args), results: SmallVec::from(results), site }
     }
 
     pub fn callee(&self) -> Option<FuncId> {

@@ -26,12 +26,13 @@ pub fn index(wasm: &[u8]) -> Result<Index> {
     let module = Module::parse(wasm)?;
     let mut cuts = Vec::new();
     for (body, &signature) in module.bodies.iter().zip(&module.function_types) {
-        let mut holes = module.holes_in(body.range())?;
+        let bytes = body.range().start as usize..body.range().end as usize;
+        let mut holes = module.holes_in(bytes.clone())?;
         if let Some(size) = frame_size(body)? {
-            let at = body.get_operators_reader()?.original_position();
+            let at = body.get_operators_reader()?.original_position() as usize;
             holes.insert(0, Hole { bytes: at..at, to: Referent::Frame(size), encoding: Encoding::Signed });
         }
-        cuts.push(Cut { bytes: body.range(), holes, kind: PieceKind::Function { signature } });
+        cuts.push(Cut { bytes, holes, kind: PieceKind::Function { signature } });
     }
     for (bytes, address) in &module.statics {
         // Symbols do not say how they are aligned, but it cannot be more than their address or their size is.
@@ -139,7 +140,7 @@ impl<'a> Module<'a> {
         let (mut section_starts, mut segments) = (Vec::new(), Vec::new());
         for payload in Parser::new(0).parse_all(wasm) {
             let payload = payload?;
-            section_starts.extend(payload.as_section().map(|(_, range)| range.start));
+            section_starts.extend(payload.as_section().map(|(_, range)| range.start as usize));
             match payload {
                 Payload::TypeSection(types) => {
                     module.types = types.into_iter_err_on_gc_types().collect::<wasmparser::Result<_>>()?;
@@ -164,7 +165,7 @@ impl<'a> Module<'a> {
                         let Operator::I32Const { value } = offset_expr.get_operators_reader().read()? else {
                             Err("a segment with no fixed address")?
                         };
-                        segments.push((segment.range.end - segment.data.len(), value as u32));
+                        segments.push((segment.range.end as usize - segment.data.len(), value as u32));
                     }
                 }
                 Payload::CustomSection(section) => match section.as_known() {

@@ -89,7 +89,8 @@ fn builtins_wasm_is_built_from_the_present_source() {
     let sources = fs::read_dir(builtins().join("src")).unwrap();
     let mut names: Vec<_> = sources.map(|entry| format!("src/{}", entry.unwrap().file_name().display())).collect();
     names.extend(["Cargo.lock", "Cargo.toml", "build.rs", "build.sh", "builtins.wasm"].map(String::from));
-    let line = |name| format!("{:x}  {name}", Sha256::digest(fs::read(builtins().join(name)).unwrap()));
+    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    let line = |name| format!("{}  {name}", hex(&Sha256::digest(fs::read(builtins().join(name)).unwrap())));
     let mut present: Vec<_> = names.iter().map(line).collect();
     let recorded = fs::read_to_string(builtins().join("builtins.sha256")).unwrap();
     let mut recorded: Vec<_> = recorded.lines().collect();

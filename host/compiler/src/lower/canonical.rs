@@ -2,8 +2,6 @@
 //!
 //! One walk serves both, through a [`Cursor`]. `internal/canonical.hk` says who owns the memory.
 
-use smallvec::smallvec;
-
 use super::function::FunctionLowerer;
 use super::layout::{Cell, Word};
 use super::number::integer_of;
@@ -200,11 +198,11 @@ impl FunctionLowerer<'_, '_> {
         match view(program, ty) {
             View::Scalar(word) => {
                 let value = self.read_scalar(word, cursor);
-                smallvec![match ty {
+                Operands::from([match ty {
                     Ty::Bool => self.code.prim(Prim::Ne, &[value, Operand::u32(0)]),
                     Ty::Int(_) if matches!(cursor, Cursor::Flat(..)) => self.narrow(integer_of(ty), value),
                     _ => value,
-                }]
+                }])
             }
             View::Unit => {
                 self.read_scalar(Word::of_tag(1), cursor);
@@ -212,7 +210,7 @@ impl FunctionLowerer<'_, '_> {
             }
             View::Text => {
                 let [start, length] = [(); 2].map(|()| self.read_scalar(Word::U32, cursor));
-                smallvec![self.received(&Ty::U8, start, length), start, length]
+                Operands::from([self.received(&Ty::U8, start, length), start, length])
             }
             View::List(element) => {
                 let [start, count] = [(); 2].map(|()| self.read_scalar(Word::U32, cursor));
@@ -248,7 +246,7 @@ impl FunctionLowerer<'_, '_> {
 
     fn lift_list(&mut self, element: &Ty, start: Operand, count: Operand) -> Operands {
         if Word::of_scalar(element).is_some() {
-            return smallvec![self.received(element, start, count), count];
+            return Operands::from([self.received(element, start, count), count]);
         }
         let (ty, size) =
             (Ty::data(self.cx.program.known.list, [element.clone()]), extent(self.cx.program, element).size);

@@ -5,8 +5,6 @@
 
 use std::rc::Rc;
 
-use smallvec::smallvec;
-
 use super::function::{Flow, FunctionLowerer};
 use super::layout::{HEADER, Heap, Record, Word, without_effects};
 use super::value::Words;
@@ -72,11 +70,11 @@ impl<'a> FunctionLowerer<'_, 'a> {
             closures.push(function);
             closures.len() as u32 - 1
         });
-        smallvec![if captures.is_empty() {
+        Operands::from([if captures.is_empty() {
             self.cx.bare(tag)
         } else {
             self.new_box(heap, tag, &self.cx.closure_record(function), &captures)
-        }]
+        }])
     }
 
     fn closure_heap(&mut self, ty: &Ty) -> HeapId {

@@ -1,7 +1,6 @@
 //! `hanki:plugin/direct-calls`: the ways in for a host that compiles for itself, and so can reach the guest's memory.
 
 use hanki_abi::direct::{MOST_WORDS, WORD, inbox};
-use smallvec::smallvec;
 
 use super::canonical::{Cursor, Holding, present};
 use super::function::{Flow, FunctionLowerer};
@@ -111,7 +110,7 @@ impl FunctionLowerer<'_, '_> {
         }
         let reply = self.reply_of(id, &[], &values)?;
         match reply_type {
-            None => Some(smallvec![Num::I64.of(0)]),
+            None => Some(Operands::from([Num::I64.of(0)])),
             Some(_) if gives_text => Some(self.library("canonical", "handed", &[], &reply)),
             Some(ty) => {
                 let mut cursor = Cursor::flat(&[Num::I64]);

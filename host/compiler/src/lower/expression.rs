@@ -1,7 +1,5 @@
 //! Expressions that do not branch.
 
-use smallvec::smallvec;
-
 use super::Static;
 use super::function::{Flow, FunctionLowerer};
 use super::layout::Word;
@@ -41,12 +39,12 @@ impl<'a> FunctionLowerer<'_, 'a> {
 
     fn lower_kind(&mut self, expr: &'a Expr, is_tail: bool) -> Flow {
         Some(match &expr.kind {
-            ExprKind::Bool(value) => smallvec![Operand::u32((*value).into())],
-            ExprKind::Integer(value) => smallvec![self.integer(*value, expr)?],
+            ExprKind::Bool(value) => Operands::from([Operand::u32((*value).into())]),
+            ExprKind::Integer(value) => Operands::from([self.integer(*value, expr)?]),
             ExprKind::Float(written) => {
                 let num = num_of(&self.concrete(&expr.ty));
                 let value = if num == Num::F32 { written.parse::<f32>().map(f64::from) } else { written.parse() };
-                smallvec![float(num, value.ok()?)]
+                Operands::from([float(num, value.ok()?)])
             }
             ExprKind::Text(text) => self.text(text),
             ExprKind::Origin => self.text(&self.cx.program.file(expr.span.file).source.path),
@@ -88,11 +86,11 @@ impl<'a> FunctionLowerer<'_, 'a> {
             ExprKind::Negate(operand) => {
                 let value = self.expr(operand)?[0];
                 self.at(expr.span);
-                smallvec![self.negate(&self.concrete(&operand.ty), value)]
+                Operands::from([self.negate(&self.concrete(&operand.ty), value)])
             }
             ExprKind::Not(operand) => {
                 let value = self.expr(operand)?[0];
-                smallvec![self.code.not(value)]
+                Operands::from([self.code.not(value)])
             }
             ExprKind::Binary(operator, left, right) => {
                 let (a, b) = (self.expr(left)?, self.expr(right)?);
@@ -162,7 +160,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
     pub fn operate(&mut self, operator: Operator, types: [&Ty; 2], a: &[Operand], b: &[Operand]) -> Operands {
         let (ty, known) = (types[0], &self.cx.program.known);
         let both = [a, b].concat();
-        smallvec![match operator {
+        Operands::from([match operator {
             _ if Word::of_scalar(ty).is_some() && operator.compares() => self.compare(operator, ty, a[0], b[0]),
             _ if Word::of_scalar(ty).is_some() => self.arithmetic(operator, types, a[0], b[0]),
             Operator::Equal => self.trait_method(known.equal, "equal", ty, &both)[0],
@@ -182,7 +180,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
                 };
                 self.code.prim(prim, &[order, Operand::u32(bound)])
             }
-        }]
+        }])
     }
 
     fn interpolate(&mut self, parts: &'a [Expr], expr: &Expr) -> Flow {

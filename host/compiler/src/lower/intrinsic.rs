@@ -1,7 +1,5 @@
 //! The functions of the library's `raw.hk`, but for reflection.
 
-use smallvec::smallvec;
-
 use super::Static;
 use super::function::{Flow, FunctionLowerer};
 use super::layout::{Cell, Word};
@@ -40,11 +38,11 @@ impl FunctionLowerer<'_, '_> {
     pub fn intrinsic(&mut self, def: &Function, types: &[Ty], args: &[Operands]) -> Flow {
         let words: Operands = args.iter().flatten().copied().collect();
         if let Some(prim) = prim(def.name(), types.first()) {
-            return Some(smallvec![self.code.prim(prim, &words)]);
+            return Some(Operands::from([self.code.prim(prim, &words)]));
         }
         let flag = |holds: bool| Operand::u32(holds.into());
         let integer = types.first().map(integer_of);
-        Some(smallvec![match def.name() {
+        Some(Operands::from([match def.name() {
             "wrap" => self.wrap(integer?, integer_of(&types[1]), words[0]),
             "convert" => self.convert(&types[0], &types[1], words[0]),
             "wrapping_add" => self.wrapping(Arithmetic::Add, integer?, words[0], words[1]),
@@ -69,12 +67,11 @@ impl FunctionLowerer<'_, '_> {
             }
             "checks_leaks" => flag(self.cx.options.check_leaks),
             "trap" => return self.literal(&words).and_then(|cause| self.trap(&cause)),
-            "refuse" =>
-                return self.literal(&words).and_then(|reason| self.fail(Problem::new(
-                    Code::Bound,
-                    self.origin,
-                    reason
-                ))),
+            "refuse" => {
+                return self
+                    .literal(&words)
+                    .and_then(|reason| self.fail(Problem::new(Code::Bound, self.origin, reason)));
+            }
             "interface_json" => {
                 let Some(Head::Interface(id)) = types[0].head() else {
                     let message = format!("`{}` is not a module interface", self.cx.program.show(&types[0], &[]));
@@ -83,13 +80,13 @@ impl FunctionLowerer<'_, '_> {
                 return Some(self.text(&serde_json::to_string(&self.cx.program.interface(id).ok()?).ok()?));
             }
             _ => return self.memory_intrinsic(def, types, args, &words),
-        }])
+        }]))
     }
 
     fn memory_intrinsic(&mut self, def: &Function, types: &[Ty], args: &[Operands], words: &[Operand]) -> Flow {
         let result: Vec<Kind> = self.layout(&def.result.with(types)).kinds().collect();
         let scalar = || Some([Cell { word: Word::of_scalar(&types[0])?, offset: 0 }]);
-        let one = |operand: Operand| smallvec![operand];
+        let one = |operand: Operand| Operands::from([operand]);
         let mut nothing = Operands::new();
         match def.name() {
             "blank" => return Some(result.into_iter().map(Kind::zero).collect()),

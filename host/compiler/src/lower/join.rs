@@ -12,7 +12,7 @@ use crate::source::Span;
 pub(super) struct Join {
     /// Made when something first jumps there.
     block: Option<BlockId>,
-    kinds: SmallVec<[Kind; 4]>,
+    kinds: SmallVec<Kind, 4>,
     /// Each with how many words it has.
     locals: Vec<(LocalId, usize)>,
     undo_length: usize,

@@ -51,7 +51,7 @@ pub(super) enum Form {
     #[default]
     Word,
     /// For each variant and field, which words it has. The tag is the first word, if there are several variants.
-    Flat(Vec<Vec<SmallVec<[u32; 4]>>>),
+    Flat(Vec<Vec<SmallVec<u32, 4>>>),
     Boxed(HeapId),
 }
 

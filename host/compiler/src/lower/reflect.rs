@@ -1,7 +1,5 @@
 //! Looking into structs, tuples and sum types at compile time, for the library's structural traits.
 
-use smallvec::smallvec;
-
 use super::Static;
 use super::function::{Flow, FunctionLowerer};
 use super::layout::Form;
@@ -49,9 +47,9 @@ impl<'a> FunctionLowerer<'_, 'a> {
     pub fn reflection(&mut self, name: &str, types: &[Ty], args: &[Operands]) -> Flow {
         let (program, ty) = (self.cx.program, &types[0]);
         let data = ty.data_id().map(|id| program.data(id));
-        let number = |value: u32| Some(smallvec![Operand::u32(value)]);
+        let number = |value: u32| Some(Operands::from([Operand::u32(value)]));
         match name {
-            "tag" => return Some(smallvec![self.tag(ty, &args[0])]),
+            "tag" => return Some(Operands::from([self.tag(ty, &args[0])])),
             "is_struct" => return number(data.is_some_and(|data| data.ast.is_struct).into()),
             "is_sum" => return number(program.is_sum(ty).into()),
             "same_type" => return number((types[0] == types[1]).into()),
@@ -60,7 +58,7 @@ impl<'a> FunctionLowerer<'_, 'a> {
             "variant_count" => return number(program.variant_count(ty)),
             "is_boxed" => return number(matches!(self.layout(ty).form, Form::Boxed(_)).into()),
             // Code for every type names these two, and only runs them on one that fits.
-            "words" if !self.fits_three_words(ty) => return Some(smallvec![Operand::NULL; 3]),
+            "words" if !self.fits_three_words(ty) => return Some(Operands::from([Operand::NULL; 3])),
             "from_words" if !self.fits_three_words(ty) => return Some(self.blank(ty)),
             "words" => {
                 return Some(

@@ -6,7 +6,6 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use smallvec::smallvec;
 
 use super::Lowerer;
 use super::function::FunctionLowerer;
@@ -104,7 +103,7 @@ impl FunctionLowerer<'_, '_> {
         let (none, joined) = (Operand::u32(0), self.join_with(&[], [Kind::I32]));
         let selector = params.get(1).copied().unwrap_or(none);
         let list = self.cases(selector, members.len() as u32, joined, |lowerer, member| {
-            Some(smallvec![lowerer.let_go_of(group, members[member as usize], params[0], none)])
+            Some(Operands::from([lowerer.let_go_of(group, members[member as usize], params[0], none)]))
         })?;
         let header = self.code.block([Kind::I32]);
         self.code.jump(header, &list);
@@ -123,7 +122,7 @@ impl FunctionLowerer<'_, '_> {
         let list = self.cases(which, variants.len() as u32, joined, |lowerer, position| {
             let (of, record) = variants[position as usize];
             (of.is_buffer || record.starts.len() > 1)
-                .then(|| smallvec![lowerer.free_block(group, of, record, block, rest)])
+                .then(|| Operands::from([lowerer.free_block(group, of, record, block, rest)]))
         });
         if let Some(list) = list {
             self.code.jump(header, &list);
@@ -179,7 +178,7 @@ impl FunctionLowerer<'_, '_> {
                     |lowerer, index, list| {
                         let offset = lowerer.code.prim(Prim::Mul, &[index, Operand::u32(record.size)]);
                         let element = lowerer.code.prim(Prim::Add, &[block, offset]);
-                        smallvec![lowerer.let_go_of_cells(group, &record.cells, element, list[0])]
+                        Operands::from([lowerer.let_go_of_cells(group, &record.cells, element, list[0])])
                     },
                 )[0];
             }

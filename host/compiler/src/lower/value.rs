@@ -1,7 +1,5 @@
 //! Building values, and taking them apart.
 
-use smallvec::smallvec;
-
 use super::function::{Flow, FunctionLowerer};
 use super::layout::{Cell, Form, Record, TAG_OFFSET};
 use super::{Source, Static};
@@ -19,7 +17,7 @@ impl FunctionLowerer<'_, '_> {
     /// A string or bytes literal.
     pub fn text(&mut self, text: &str) -> Operands {
         let start = if text.is_empty() { 0 } else { self.cx.address_of(Static::Bytes(text.into()), text.len() as u32) };
-        smallvec![Operand::NULL, Operand::u32(start), Operand::u32(text.len() as u32)]
+        Operands::from([Operand::NULL, Operand::u32(start), Operand::u32(text.len() as u32)])
     }
 
     /// The text of a literal's words.
@@ -42,10 +40,10 @@ impl FunctionLowerer<'_, '_> {
                 }
                 words
             }
-            Form::Boxed(_) if fields.is_empty() => smallvec![self.cx.bare(variant)],
+            Form::Boxed(_) if fields.is_empty() => Operands::from([self.cx.bare(variant)]),
             Form::Boxed(heap) => {
                 let record = self.cx.layouts.boxed_record(ty, variant);
-                smallvec![self.new_box(*heap, variant, &record, &fields.concat_words())]
+                Operands::from([self.new_box(*heap, variant, &record, &fields.concat_words())])
             }
             Form::Word => Operands::new(),
         }

@@ -94,7 +94,7 @@ struct Pass<'f> {
     ranges: Vec<Option<Range>>,
     definitions: Vec<Option<&'f Instruction>>,
     /// Narrower ranges that hold in the blocks that one dominates.
-    facts: Vec<SmallVec<[(BlockId, Range); 1]>>,
+    facts: Vec<SmallVec<(BlockId, Range), 1>>,
     /// Likewise: `LtS` says that one operand is below another, and `Add` that their sum does not overflow.
     relations: HashMap<(Prim, Operand, Operand), BlockId>,
     changes: Vec<(BlockId, usize, Change)>,

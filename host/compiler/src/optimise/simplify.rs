@@ -201,7 +201,7 @@ impl Simplifier<'_> {
             }
             _ => return None,
         };
-        (*prim, *args) = (new_prim, Operands::from_slice(&new_args));
+        (*prim, *args) = (new_prim, Operands::from(&new_args[..]));
         prim.fold(function.kind(args[0]).num(), args)
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::region::{Regions, copy_blocks};
 use crate::ir::flow::Flow;
-use crate::ir::{Block, BlockId, Exit, Function, Op, Operand, Operands, ValueId};
+use crate::ir::{Block, BlockId, Exit, Function, Op, Operand, ValueId};
 
 /// How many instructions may be copied for each predecessor.
 const MOST_COPIED: usize = 8;
@@ -63,13 +63,13 @@ fn known_target(function: &Function, from: BlockId, block: BlockId) -> Option<Bl
     if !is_candidate {
         return None;
     }
-    let mut known: SmallVec<[(ValueId, Operand); 16]> =
+    let mut known: SmallVec<(ValueId, Operand), 16> =
         code.params.iter().copied().zip(args.iter().copied()).filter(|(_, arg)| arg.constant().is_some()).collect();
     let look_up = |known: &[(ValueId, Operand)], operand: Operand| {
         known.iter().find(|(value, _)| operand.value() == Some(*value)).map_or(operand, |found| found.1)
     };
     for instruction in &code.instructions {
-        let mut args = Operands::from_slice(&instruction.args);
+        let mut args = instruction.args.clone();
         args.iter_mut().for_each(|arg| *arg = look_up(&known, *arg));
         let folded = match instruction.op {
             Op::Prim(prim) => prim.fold(function.kind(args[0]).num(), &mut args),

@@ -30,7 +30,7 @@ pub(crate) struct Image {
     /// `None` for a component from another language.
     pub layout: Option<Arc<Layout>>,
     /// Where each field starts.
-    pub offsets: SmallVec<[u32; 4]>,
+    pub offsets: SmallVec<u32, 4>,
     /// How long it took to make.
     pub took: Duration,
     pub _charge: Hold,

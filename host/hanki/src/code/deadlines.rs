@@ -13,7 +13,7 @@ use wasmparser::{BinaryReader, FunctionBody, KnownCustom, Name, Operator, Parser
 
 const EMPTY_LOOP: [u8; 3] = [0x03, 0x40, 0x0b];
 /// A recursive call with no more than this many bytes after it needs none: a full stack of those unwinds in a few ticks.
-const SHORT_TAIL: usize = 256;
+const SHORT_TAIL: u64 = 256;
 const PREAMBLE: usize = 8;
 
 /// By function index, the offsets in its body before which a loop goes, in order.
@@ -92,7 +92,7 @@ fn add_to_module<'a>(module: &'a [u8], traced: &mut Looks) -> Result<Cow<'a, [u8
             }
             (.., Some((id, range))) => {
                 changed.push(id);
-                module[range].encode(&mut changed);
+                module[range.start as usize..range.end as usize].encode(&mut changed);
             }
             _ => {}
         }

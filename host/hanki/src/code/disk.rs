@@ -57,7 +57,7 @@ impl Disk {
 
     pub fn write(&self, key: &Key, component: &Component, entry: &Entry) -> anyhow::Result<()> {
         let Some(secret) = self.secret() else { return Ok(()) };
-        let content = [postcard::to_stdvec(entry)?, component.serialize()?].concat();
+        let content = [postcard::to_vec(entry)?, component.serialize()?].concat();
         let size = (TAG_BYTES + content.len()) as u64;
         if size > self.most_bytes {
             return Ok(());

@@ -45,10 +45,10 @@ pub(crate) fn precompile(
         let engine = engine::for_export(entry.facts.fits_pool, matches!(wanted, Wanted::Main)).map_err(failed)?;
         let component = translate(&engine, &name, &wasm)?;
         let code = Arc::new(entry.clone().into_code(&key, &name, &component)?);
-        let package = postcard::to_stdvec(&Package { key, entry, component_bytes: wasm.len() });
+        let package = postcard::to_vec(&Package { key, entry, component_bytes: wasm.len() });
         let content = [package.map_err(|error| failed(error.into()))?, wasm, component.serialize().map_err(failed)?];
         let content = content.concat();
-        let bytes = [MAGIC, BUILD.as_bytes(), b"\n", &cache::key(&[&content]), &content].concat();
+        let bytes = [MAGIC, this_build().as_bytes(), b"\n", &cache::key(&[&content]), &content].concat();
         Ok((Compiled::new(&input, code, wanted)?, bytes))
     })
 }
@@ -61,9 +61,10 @@ pub(super) unsafe fn load(name: &str, bytes: &[u8]) -> Result<Code, ModuleLoadEr
     let damaged = || refused("its machine code is damaged or cut short");
     let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| refused("it is not machine code that Hanki precompiled"))?;
     let (build, rest) = rest.split_at(rest.iter().position(|&byte| byte == b'\n').ok_or_else(damaged)?);
-    if build != BUILD.as_bytes() {
+    let this = this_build();
+    if build != this.as_bytes() {
         let build = text::excerpt(&String::from_utf8_lossy(build), 60);
-        return Err(refused(&format!("it was precompiled by Hanki {build}, and this is {BUILD}; precompile it again")));
+        return Err(refused(&format!("it was precompiled by Hanki {build}, and this is {this}; precompile it again")));
     }
     let checked = rest[1..].split_first_chunk().filter(|(sum, content)| cache::key(&[content]) == **sum);
     let (package, rest) =
@@ -77,4 +78,9 @@ pub(super) unsafe fn load(name: &str, bytes: &[u8]) -> Result<Code, ModuleLoadEr
         translate(engine, name, wasm)
     })?;
     package.entry.into_code(&package.key, name, &component)
+}
+
+/// Wasmtime refuses the machine code of any other release, even of a patch.
+fn this_build() -> String {
+    format!("{BUILD} on Wasmtime {}", wasmtime::ModuleVersionStrategy::WasmtimeVersion.as_str())
 }

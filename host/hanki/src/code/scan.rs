@@ -16,6 +16,8 @@ const LARGEST_FUNCTION: u64 = 2 << 20;
 /// A few bytes can declare 50,000 locals, and the time to compile a function grows with its locals times its size.
 const MOST_LOCALS: u64 = 10_000_000;
 const MOST_WORK: u64 = 20_000_000_000;
+/// Wasmtime may fill in the first million slots of each table as it compiles, at four bytes each.
+const MOST_SLOTS: u64 = 16_000_000;
 /// The most that Wasmtime keeps in each core instance for a function, an import, a global, a segment or an element.
 const ENTITY_BYTES: u64 = 32;
 /// An instance of a component has this much of that free of charge, as it has the rest of its store.
@@ -74,6 +76,7 @@ struct Totals {
     functions: u64,
     locals: u64,
     work: u64,
+    slots: u64,
     most_entities: u64,
     is_unusual: bool,
 }
@@ -108,6 +111,12 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
                 within(totals.functions, "functions", MOST_FUNCTIONS)?;
                 within(totals.locals, "locals", MOST_LOCALS)?;
                 within(totals.work, "locals times bytes of code", MOST_WORK)?;
+            }
+            Payload::TableSection(tables) => {
+                for table in tables {
+                    totals.slots += table?.ty.initial.min(1 << 20);
+                }
+                within(totals.slots, "slots in tables", MOST_SLOTS)?;
             }
             Payload::MemorySection(memories) => {
                 totals.is_unusual |= memories.into_iter().flatten().any(|memory| memory.memory64 || memory.shared);

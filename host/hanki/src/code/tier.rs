@@ -180,7 +180,7 @@ impl Successor {
 
 impl Place {
     fn take() -> Option<Place> {
-        AT_ONCE.fetch_update(Relaxed, Relaxed, |now| (now < MOST_AT_ONCE).then_some(now + 1)).ok().map(|_| Place(()))
+        AT_ONCE.try_update(Relaxed, Relaxed, |now| (now < MOST_AT_ONCE).then_some(now + 1)).ok().map(|_| Place(()))
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
-use wasmtime::{LinearMemory, MemoryCreator, MemoryType};
+use wasmtime::{LinearMemory, MemoryCreator, MemoryRequest};
 
 use crate::lock;
 
@@ -88,25 +88,22 @@ impl Extent {
 
 // SAFETY: each memory is zeros, is nobody else's, and has the reservation and the guards that were asked for.
 unsafe impl MemoryCreator for Memories {
-    fn new_memory(
-        &self,
-        _: MemoryType,
-        minimum: usize,
-        _: Option<usize>,
-        reserved: Option<usize>,
-        guard: usize,
-    ) -> Result<Box<dyn LinearMemory>, String> {
-        let reserved = reserved.unwrap_or(0).max(minimum);
-        let mut mapping = match take_spare(reserved, guard) {
-            Some(spare) => spare,
-            None => Mapping::new(reserved, guard).map_err(|error| error.to_string())?,
-        };
-        mapping.resize(minimum).map_err(|error| error.to_string())?;
-        let memory = Memory { mapping: Some(mapping), extent: Arc::default() };
-        memory.publish();
-        let _ = LAST_MADE.try_with(|last| last.set(Some(memory.extent.clone())));
-        Ok(Box::new(memory))
+    fn new_memory(&self, request: &MemoryRequest) -> wasmtime::Result<Box<dyn LinearMemory>> {
+        Ok(make(request.minimum(), request.reserved_size_in_bytes(), request.guard_size_in_bytes())?)
     }
+}
+
+fn make(minimum: usize, reserved: usize, guard: usize) -> std::io::Result<Box<dyn LinearMemory>> {
+    let reserved = reserved.max(minimum);
+    let mut mapping = match take_spare(reserved, guard) {
+        Some(spare) => spare,
+        None => Mapping::new(reserved, guard)?,
+    };
+    mapping.resize(minimum)?;
+    let memory = Memory { mapping: Some(mapping), extent: Arc::default() };
+    memory.publish();
+    let _ = LAST_MADE.try_with(|last| last.set(Some(memory.extent.clone())));
+    Ok(Box::new(memory))
 }
 
 fn take_spare(reserved: usize, guard: usize) -> Option<Mapping> {
@@ -126,6 +123,7 @@ impl Memory {
 }
 
 // SAFETY: `length` bytes from `start` can be read and written, and they move only to grow past the reservation.
+// The host reaches them through `Extent` only while their store is not entered.
 unsafe impl LinearMemory for Memory {
     fn byte_size(&self) -> usize {
         self.mapping().length
@@ -225,8 +223,7 @@ mod tests {
     const WASM_PAGE: usize = 64 << 10;
 
     fn memory(pages: usize, reserved: usize) -> (Box<dyn LinearMemory>, Arc<Extent>) {
-        let make = || Memories.new_memory(MemoryType::new(0, None), pages * WASM_PAGE, None, Some(reserved), WASM_PAGE);
-        let (memory, extent) = noting(make);
+        let (memory, extent) = noting(|| make(pages * WASM_PAGE, reserved, WASM_PAGE));
         (memory.unwrap(), extent.unwrap())
     }
 

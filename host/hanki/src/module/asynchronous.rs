@@ -38,7 +38,7 @@ impl Pace {
 
     pub fn note(&self, took: Duration) {
         let next = |left: u32| if took < QUICK { left.saturating_sub(1) } else { PROBATION };
-        let _ = self.0.fetch_update(Relaxed, Relaxed, |left| (left != NEVER).then(|| next(left)));
+        let _ = self.0.try_update(Relaxed, Relaxed, |left| (left != NEVER).then(|| next(left)));
     }
 }
 

@@ -48,7 +48,7 @@ fn of_guest(error: &wasmtime::Error, cause: Option<&str>, state: &mut State) -> 
     let note = state.scratch.as_mut().and_then(|scratch| scratch.note.take());
     let cause = match (error.downcast_ref::<Trap>(), cause) {
         (Some(Trap::StackOverflow), _) => return Fault::StackOverflow.into(),
-        (Some(_), Some(trace::OUT_OF_MEMORY)) => return out_of_memory(),
+        (Some(Trap::HostcallFuelExhausted), _) | (Some(_), Some(trace::OUT_OF_MEMORY)) => return out_of_memory(),
         // Code from another language has its own ways to give up when memory will not grow.
         (trap, _) if refusal.is_some() && (trap.is_none() || !is_hanki) => return out_of_memory(),
         (Some(Trap::IntegerDivisionByZero), _) => "division by zero".into(),
@@ -56,8 +56,7 @@ fn of_guest(error: &wasmtime::Error, cause: Option<&str>, state: &mut State) -> 
         (Some(Trap::IntegerOverflow), None) => "overflow".into(),
         (Some(trap), None) => trap.to_string(),
         (None, _) => match error.root_cause().to_string() {
-            // Wasmtime has no public type for these.
-            text if text.contains("fuel allocated for hostcalls") => return out_of_memory(),
+            // Wasmtime has no public type for this.
             text if text.starts_with("Cannot allocate memory") => {
                 let trace =
                     vec!["the process is out of address space (ulimit -v) or of mappings (vm.max_map_count)".into()];

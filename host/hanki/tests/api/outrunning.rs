@@ -146,3 +146,11 @@ fn globals_and_elements_count_as_memory() {
         }
     }
 }
+
+#[test]
+fn tables_that_would_be_filled_in_while_compiling_are_refused_unread() {
+    let tables = "(table 1000000 funcref)".repeat(17);
+    let module = format!(r#"(core module $main {tables} (func (export "f") (result i32) (i32.const 7)))"#);
+    let refusal = load(&format!("{module} (core instance $main (instantiate $main))")).unwrap_err().to_string();
+    assert!(refusal.contains("more than 16000000 slots in tables"), "{refusal}");
+}

@@ -190,8 +190,9 @@ pub fn encode(value: &impl Serialize) -> Bytes {
     encode_after(Vec::new(), value)
 }
 
-pub fn encode_after(start: Vec<u8>, value: &impl Serialize) -> Bytes {
-    postcard::to_extend(value, start).expect("a vector has room, and every length is known").into()
+pub fn encode_after(mut start: Vec<u8>, value: &impl Serialize) -> Bytes {
+    postcard::to_extend(value, &mut start).expect("every length is known");
+    start.into()
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -34,7 +34,7 @@ impl WeatherProvider for Trouble {
 /// Adds `by` times its argument to a count, and traps afterwards on 13.
 fn adder(by: i64, has_snapshots: bool) -> Origin {
     use ValType::{I32, I64};
-    let word = MemArg { offset: 0, align: 3, memory_index: 0 };
+    let word = MemArg { offset: 0, align: 3, target: Default::default(), ordering: None };
     let is_trouble = |kind| [I::Call(0), I::I32Const(kind), I::I32Eq];
     let trap_if = [I::If(BlockType::Empty), I::Unreachable, I::End];
     let count = [I::I32Const(0), I::I64Load(word)];
@@ -85,7 +85,8 @@ fn adder(by: i64, has_snapshots: bool) -> Origin {
     let world = format!("import trouble: func() -> s32; export add: func(n: s64) -> s64; {snapshots}");
     let package = resolve.push_str("adder.wit", &format!("package test:adder; world adder {{ {world} }}")).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    wit_component::embed_component_metadata(&mut module, &resolve, world, wit_component::StringEncoding::UTF8).unwrap();
+    wit_component::embed_component_metadata(&mut module, &resolve, world, wit_component::StringEncoding::UTF8, false)
+        .unwrap();
     Origin::bytes("adder.wasm", wit_component::ComponentEncoder::default().module(&module).unwrap().encode().unwrap())
 }
 

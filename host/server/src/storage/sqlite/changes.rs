@@ -76,7 +76,7 @@ impl<'a> Batch<'a> {
             }
         }
         if !appends.is_empty() {
-            row = postcard::to_stdvec(&appends).expect("an append is plain data");
+            row = postcard::to_vec(&appends).expect("an append is plain data");
             self.run("INSERT INTO log (appends) VALUES (?)", [&row])?;
         }
         if !self.connection.is_autocommit() {
