@@ -46,7 +46,7 @@ pub fn parse_arguments(file: &Path, name: &str, arguments: &[String]) -> Result<
             String::new()
         };
         let context = || format!("cannot call `{name}` in {}: argument {number} is not JSON{hint}", file.display());
-        serde_json::from_str(text.strip_prefix('\u{feff}').unwrap_or(text)).with_context(context)
+        serde_json::from_str(text.trim_prefix('\u{feff}')).with_context(context)
     };
     (1..).zip(arguments).map(parse).collect()
 }
@@ -54,7 +54,7 @@ pub fn parse_arguments(file: &Path, name: &str, arguments: &[String]) -> Result<
 fn serve(module: &Module) -> Result<Status> {
     let (mut input, mut line) = (io::stdin().lock(), Vec::new());
     while (&mut input).take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let text = line.trim_prefix("\u{feff}".as_bytes()).trim_ascii();
         if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
             print(&json!({ "error": format!("the line is longer than {} MiB", LONGEST_LINE >> 20) }).to_string())?;

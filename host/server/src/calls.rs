@@ -132,7 +132,7 @@ impl Service {
 
 /// Text as people save it may start with a byte order mark.
 pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    text.trim_prefix("\u{feff}".as_bytes())
 }
 
 fn garbled(error: impl std::fmt::Display) -> crate::Error {

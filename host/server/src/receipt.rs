@@ -24,7 +24,7 @@ impl Once {
         if !(1..=LONGEST_KEY).contains(&key.len()) {
             return Err(Code::BadRequest.because(format!("an idempotency key has 1 to {LONGEST_KEY} bytes")));
         }
-        let name = name.strip_suffix('!').unwrap_or(name);
+        let name = name.trim_suffix('!');
         Ok(Once {
             id: token::fingerprint(&[scope.as_bytes(), key]),
             request: token::fingerprint(&[name.as_bytes(), body]),

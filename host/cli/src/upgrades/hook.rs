@@ -87,7 +87,7 @@ impl Names<'_> {
     fn local(&self, name: &str) -> String {
         let prefix = format!("{}.", self.file.rsplit('/').next().unwrap_or_default());
         let words = name.split_inclusive(['<', ' ', '(']);
-        words.map(|word| word.strip_prefix(&prefix).unwrap_or(word)).collect()
+        words.map(|word| word.trim_prefix(&prefix)).collect()
     }
 
     fn spell(&mut self, layout: &Layout, part: u32) -> String {

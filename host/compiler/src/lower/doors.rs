@@ -234,7 +234,8 @@ impl FunctionLowerer<'_, '_> {
     pub(super) fn reply_of(&mut self, id: FunctionId, types: &[Ty], values: &[Operands]) -> Flow {
         let def = self.cx.program.function(id);
         let call = |lowerer: &mut Self| {
-            Some(lowerer.call_plainly(id, types, &values.concat_words())).filter(|_| def.result != Ty::Never)
+            let result = lowerer.call_plainly(id, types, &values.concat_words());
+            (def.result != Ty::Never).then_some(result)
         };
         if def.effects.throws.is_empty() {
             return call(self);

@@ -309,7 +309,7 @@ impl<'a> Parser<'a> {
             (_, Some(problem)) => self.error(problem),
             (Some(_), _) if close == Kind::HoleEnd => {
                 let help = "`#{}` has no formats: write `#{x.fixed(2)}` or `#{text.pad_start(8, \" \")}`";
-                self.expected_with("`}`", Some(help).filter(|_| self.kind() == Kind::Colon));
+                self.expected_with("`}`", (self.kind() == Kind::Colon).then_some(help));
             }
             (Some(_), _) => self.expected(&format!("`,` or `{}`", close.text())),
             (None, _) => {

@@ -19,7 +19,7 @@ pub(crate) struct Extracted {
 /// A doc line without its `## `.
 pub(crate) fn doc_line(text: &str, line: Span) -> &str {
     let line = &text[line.start as usize + 2..line.end as usize];
-    line.strip_prefix(' ').unwrap_or(line)
+    line.trim_prefix(' ')
 }
 
 /// A fence with no language, or with `hanki`, holds a test.

@@ -5,6 +5,7 @@
 mod waiting;
 
 use std::cell::Cell;
+use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -148,14 +149,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn run<R>(&self, call: impl FnOnce() -> R) -> R {
-        struct Leave(*const Frame<'static>);
-        impl Drop for Leave {
-            #[inline]
-            fn drop(&mut self) {
-                INNERMOST.set(self.0);
-            }
-        }
-        let _leave = Leave(INNERMOST.replace(std::ptr::from_ref(self).cast()));
+        let _leave = DropGuard::new(INNERMOST.replace(std::ptr::from_ref(self).cast()), |outer| INNERMOST.set(outer));
         call()
     }
 

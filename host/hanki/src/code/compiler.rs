@@ -63,7 +63,7 @@ pub(crate) fn compiler(host: &Host, name: &str) -> Result<Compiler, ModuleLoadEr
 
 pub(super) fn entry_source(name: &str, bytes: Vec<u8>) -> Result<Source, ModuleLoadError> {
     let refused = |why: &str| ModuleLoadError::cannot_load(name, why);
-    if bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii().is_empty() {
+    if bytes.trim_prefix("\u{feff}".as_bytes()).trim_ascii().is_empty() {
         return Err(refused("the file is empty"));
     }
     if bytes.starts_with(precompiled::MAGIC) {

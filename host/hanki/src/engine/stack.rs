@@ -2,6 +2,7 @@
 //! on a small one would abort the process.
 
 use std::cell::Cell;
+use std::mem::DropGuard;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
@@ -54,14 +55,8 @@ pub(crate) fn with_room<R>(call: impl FnOnce() -> Result<R, Stop>) -> Result<R, 
 
 /// As [`with_room`], on another stack if this one is too full: the host's own upkeep is never nested too deep.
 pub(crate) fn with_fresh_room<R>(call: impl FnOnce() -> Result<R, Stop>) -> Result<R, Stop> {
-    struct Back(usize);
-    impl Drop for Back {
-        fn drop(&mut self) {
-            IN_USE.set(self.0);
-        }
-    }
     let is_short = (psm::stack_pointer() as usize).wrapping_sub(IN_USE.get()) < FOR_GUEST + 2 * FOR_HOST;
-    let _back = is_short.then(|| Back(IN_USE.replace(0)));
+    let _back = is_short.then(|| DropGuard::new(IN_USE.replace(0), |outer| IN_USE.set(outer)));
     with_room(call)
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn parse_host(text: &str) -> Option<Host> {
     match text.parse::<Ipv6Addr>().map(Host::Ipv6).or_else(|_| Host::parse(text)).ok()? {
         // A URL lets through `*`, `,` and much that a shell would act on, but no real name has them.
         Host::Domain(name) if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) => None,
-        Host::Domain(name) => Some(Host::Domain(name.strip_suffix('.').unwrap_or(&name).into())),
+        Host::Domain(name) => Some(Host::Domain(name.trim_suffix('.').into())),
         Host::Ipv6(address) => Some(address.to_ipv4_mapped().map_or(Host::Ipv6(address), Host::Ipv4)),
         address => Some(address),
     }
@@ -86,7 +86,7 @@ impl Rule {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port.parse().ok()?)),
             _ => (text, None),
         };
-        let target = match (host.strip_prefix("*."), parse_host(host.strip_prefix("*.").unwrap_or(host))?) {
+        let target = match (host.strip_prefix("*."), parse_host(host.trim_prefix("*."))?) {
             (None, host) => host.into(),
             (Some(_), Host::Domain(name)) => Target::Subdomains(format!(".{name}")),
             (Some(_), _) => return None,

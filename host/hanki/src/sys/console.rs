@@ -107,7 +107,7 @@ impl Output {
         for part in kept.split_inclusive(|&byte| byte == b'\n') {
             line.extend_from_slice(part);
             if let Some(whole) = line.strip_suffix(b"\n") {
-                emit(owner, whole.strip_suffix(b"\r").unwrap_or(whole));
+                emit(owner, whole.trim_suffix(b"\r"));
                 line.clear();
             }
         }

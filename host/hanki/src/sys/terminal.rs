@@ -79,7 +79,7 @@ pub(super) fn read(state: &State, until: Option<u8>) -> Result<Option<String>, S
         text.remove(0);
     }
     if let (Some(_), Some(line)) = (until, text.strip_suffix('\n')) {
-        text.truncate(line.strip_suffix('\r').unwrap_or(line).len());
+        text.truncate(line.trim_suffix('\r').len());
     }
     Ok((length > 0).then_some(text))
 }

@@ -28,7 +28,7 @@ pub(super) fn tenant(service: &Service, headers: &HeaderMap, name: &str) -> Resu
 
 /// A server that is cut off from the rest may not have heard of a new token or a withdrawn grant.
 pub(super) fn healthy(service: &Service) -> Result<()> {
-    service.is_healthy().then_some(()).ok_or_else(|| Code::Unavailable.because("this server cannot reach its store"))
+    service.is_healthy().ok_or_else(|| Code::Unavailable.because("this server cannot reach its store"))
 }
 
 pub(super) fn caller(service: &Service, headers: &HeaderMap) -> Result<Caller> {

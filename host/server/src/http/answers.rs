@@ -1,5 +1,6 @@
 //! Results and errors as responses.
 
+use std::mem::DropGuard;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -52,15 +53,9 @@ pub(super) async fn of_call(tenant: &Tenant, answer: Result<String>) -> Response
 }
 
 pub(super) async fn hold_back(tenant: &Tenant, error: &Error) {
-    struct Counted<'a>(&'a std::sync::atomic::AtomicU64);
-    impl Drop for Counted<'_> {
-        fn drop(&mut self) {
-            self.0.fetch_sub(1, Relaxed);
-        }
-    }
     if error.code() == Code::OverQuota {
-        let counted = Counted(&tenant.state.meter.refusals);
-        let longest = (PENALTY * (counted.0.fetch_add(1, Relaxed) as u32 + 1)).min(LONGEST_PENALTY);
+        let counted = DropGuard::new(&tenant.state.meter.refusals, |count| _ = count.fetch_sub(1, Relaxed));
+        let longest = (PENALTY * (counted.fetch_add(1, Relaxed) as u32 + 1)).min(LONGEST_PENALTY);
         // Clients that were refused together must not come back together.
         tokio::time::sleep(rand::random_range(longest / 2..=longest)).await;
     }

@@ -4,6 +4,7 @@
 //! that no quota sees. Here a tenant's requests pass in rounds, and between two rounds the runtime turns to what else is
 //! ready. The rest of a flood waits here, and not there.
 
+use std::mem::DropGuard;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,9 +17,6 @@ pub(crate) struct Turnstile {
     passed: AtomicUsize,
 }
 
-/// Starts the next round when it is dropped, as it is even if its client has gone.
-struct Last<'a>(&'a Semaphore);
-
 impl Default for Turnstile {
     fn default() -> Turnstile {
         Turnstile { places: Semaphore::new(ROUND), passed: 0.into() }
@@ -29,15 +27,10 @@ impl Turnstile {
     pub async fn pass(&self) {
         self.places.acquire().await.expect("it is never closed").forget();
         if self.passed.fetch_add(1, Relaxed) % ROUND == ROUND - 1 {
-            let _last = Last(&self.places);
+            // The next round starts even if this client has gone.
+            let _last = DropGuard::new(&self.places, |places| places.add_permits(ROUND));
             tokio::task::yield_now().await;
         }
-    }
-}
-
-impl Drop for Last<'_> {
-    fn drop(&mut self) {
-        self.0.add_permits(ROUND);
     }
 }
 

@@ -202,7 +202,7 @@ impl Stream {
     }
 
     pub fn name_in<'a>(&self, subject: &'a str) -> &'a str {
-        subject.strip_prefix(&self.prefix).unwrap_or(subject)
+        subject.trim_prefix(&self.prefix)
     }
 
     async fn read(&self, which: Value) -> Result<Option<Message>> {

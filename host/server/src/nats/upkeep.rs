@@ -128,7 +128,7 @@ impl Following {
             self.refreshing.spawn(async move {
                 let error = local.refresh(Some(&tenant)).await.err()?;
                 tracing::warn!(tenant, %error, "cannot read a tenant that has changed");
-                Some(tenant).filter(|_| !matches!(error, StorageError::Unreadable(_)))
+                (!matches!(error, StorageError::Unreadable(_))).then_some(tenant)
             });
         }
         let all = async {

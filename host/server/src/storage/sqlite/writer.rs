@@ -126,8 +126,8 @@ fn run(connection: &Connection, log: &Mutex<Log>, (queue, stirred): &(Mutex<Queu
             let mut weight = 0;
             while let Some(job) = (weight < HEAVIEST).then(|| lock(queue).pop()).flatten() {
                 weight += job.bytes + PAGE;
-                answers.push((job.done, Ok(0)));
-                answers.last_mut().expect("it was just added").1 = (job.work)(batch)?;
+                let (_, answer) = answers.push_mut((job.done, Ok(0)));
+                *answer = (job.work)(batch)?;
             }
             Ok(())
         });
