@@ -9,11 +9,12 @@ import string
 import sys
 import time
 
-import wit_world
+import wit
 from componentize_py_types import Err
-from wit_world import exports
-from wit_world.imports import outgoing_handler, relay
-from wit_world.imports import types as http
+from wit.exports.wasi.cli_v0_2 import run
+from wit.imports.hanki.foreign import relay
+from wit.imports.wasi.http_v0_2 import outgoing_handler
+from wit.imports.wasi.http_v0_2 import types as http
 
 KINDS: dict[int, str] = {errno.EACCES: "denied", errno.ENOENT: "not found", errno.EDQUOT: "quota"}
 calls: int = 0
@@ -88,11 +89,12 @@ def act(action: str, first: str, second: str) -> str:
     return "done"
 
 
-class WitWorld(wit_world.WitWorld):
-    def top(self, text: str, limit: int) -> list[wit_world.Row]:
+@wit.guest
+class World(wit.WorldExports):
+    def top(self, text: str, limit: int) -> list[wit.Row]:
         words = (chunk.strip(string.punctuation).lower() for chunk in text.split())
         ranked = sorted(collections.Counter(word for word in words if word).items(), key=lambda row: (-row[1], row[0]))
-        return [wit_world.Row(word, count) for word, count in ranked[:limit]]
+        return [wit.Row(word, count) for word, count in ranked[:limit]]
 
     def probe(self, action: str, first: str, second: str) -> str:
         global calls
@@ -107,12 +109,13 @@ class WitWorld(wit_world.WitWorld):
                 return "quota"
             return KINDS.get(error.errno, "failed")
 
-    def styled(self, letter: str, style: wit_world.Style) -> tuple[str, wit_world.Style]:
+    def styled(self, letter: str, style: wit.Style) -> tuple[str, wit.Style]:
         if not letter.isalpha():
             raise Err("not a letter")
         return letter.upper(), ~style
 
 
-class Run(exports.Run):
+@run.guest
+class Run:
     def run(self) -> None:
-        print(sys.stdin.readline().strip(), WitWorld().probe(*sys.argv[1:]), flush=True)
+        print(sys.stdin.readline().strip(), World().probe(*sys.argv[1:]), flush=True)

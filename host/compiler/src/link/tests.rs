@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 use wasm_encoder::*;
 
 use super::{EXPORTS, LinkError, Placement, link};
@@ -90,7 +90,7 @@ fn builtins_wasm_is_built_from_the_present_source() {
     let mut names: Vec<_> = sources.map(|entry| format!("src/{}", entry.unwrap().file_name().display())).collect();
     names.extend(["Cargo.lock", "Cargo.toml", "build.rs", "build.sh", "builtins.wasm"].map(String::from));
     let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
-    let line = |name| format!("{}  {name}", hex(&Sha256::digest(fs::read(builtins().join(name)).unwrap())));
+    let line = |name| format!("{}  {name}", hex(digest(&SHA256, &fs::read(builtins().join(name)).unwrap()).as_ref()));
     let mut present: Vec<_> = names.iter().map(line).collect();
     let recorded = fs::read_to_string(builtins().join("builtins.sha256")).unwrap();
     let mut recorded: Vec<_> = recorded.lines().collect();
