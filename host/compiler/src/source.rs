@@ -98,10 +98,15 @@ pub(crate) struct File {
     line_starts: OnceLock<Vec<u32>>,
 }
 
+/// With no byte-order mark, and no `\r` at the end of a line. Doing it again moves no offset, whatever line follows.
+pub(crate) fn cleaned(text: &str) -> String {
+    Vec::from_iter(text.trim_start_matches('\u{feff}').split('\n').map(|line| line.trim_end_matches('\r'))).join("\n")
+}
+
 impl File {
     pub fn new(mut source: Source) -> File {
         if source.text.starts_with('\u{feff}') || source.text.contains('\r') {
-            source.text = source.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            source.text = cleaned(&source.text);
         }
         File { source, line_starts: OnceLock::new() }
     }

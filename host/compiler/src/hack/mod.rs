@@ -36,7 +36,7 @@ pub enum Input {
 
 impl Input {
     pub fn of(text: &str) -> Input {
-        on_large_stack(|| match snippet::survey(&text.replace("\r\n", "\n")) {
+        on_large_stack(|| match snippet::survey(&crate::source::cleaned(text)) {
             (true, _) => Input::Unfinished,
             (_, Some(items)) => Input::Declarations(items.iter().flat_map(names).collect()),
             (_, None) => Input::Statements,

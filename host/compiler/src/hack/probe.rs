@@ -84,7 +84,7 @@ impl Probe<'_> {
         sources: &dyn Sources,
         problems: &mut Vec<Problem>,
     ) -> Option<(Found, Vec<u64>, Vec<Variable>)> {
-        let source = self.source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let source = crate::source::cleaned(self.source);
         let (label, earlier) = match self.asked {
             Asked::Line(variables, _) => ("<prompt>", mentioned(variables, &source)),
             _ => ("<eval>", Vec::new()),

@@ -145,3 +145,14 @@ fn the_prompt_completes_names_and_waits_for_the_end_of_a_block() {
         assert!(!hanki::Prompt::is_unfinished(whole), "{whole}");
     }
 }
+
+#[test]
+fn text_may_have_any_number_of_carriage_returns_at_the_end_of_a_line() {
+    let counter = counter(Hackable::Full);
+    let scope = counter.reflect().unwrap();
+    for end in ["\r", "\r\n", "\r\r\n", "\r\r\r\r\n\r\r\r\n\r"] {
+        assert_eq!(scope.eval(&format!("n = 40\r\r\r\r\nn + 2{end}")), Ok(42i64), "{end:?}");
+        scope.set("STEP", &format!("\r\r\r\n7{end}")).unwrap();
+        assert_eq!(scope.eval("STEP"), Ok(7i64));
+    }
+}
