@@ -18,6 +18,7 @@ pub(crate) mod reload;
 pub(crate) mod scheduler;
 pub(crate) mod stored;
 mod tree;
+mod unshown;
 mod upkeep;
 pub(crate) mod waiting;
 

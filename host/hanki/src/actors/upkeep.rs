@@ -8,6 +8,7 @@ use hanki_abi::actor::{Layout, Plan};
 use hanki_abi::wire::Reader;
 use smallvec::SmallVec;
 
+use super::unshown::Shown;
 use super::{Program, journal};
 use crate::Data;
 use crate::budget::{Hold, Resource};
@@ -51,6 +52,7 @@ pub(super) type Counts = HashMap<u32, i64>;
 pub(crate) struct Upkeep {
     written: Vec<u8>,
     seen: HashMap<(u32, u32, u32), u32>,
+    shown: Shown,
     image: Option<Arc<Image>>,
     remembered: HashMap<(u32, u32), (u32, u32, u32)>,
     counts: Counts,
@@ -88,6 +90,7 @@ pub(super) fn save(instance: &mut Instance, program: &Program) -> Result<(Base, 
     if offsets.len() != kind.layout.fields().len() {
         return Err(Stop::trap("its snapshot does not have the fields that its manifest lists"));
     }
+    std::mem::take(&mut upkeep.shown).erase_rest(&mut upkeep.written);
     upkeep.written.shrink_to_fit();
     upkeep.charge.resize(upkeep.written.len() as u64)?;
     let Upkeep { written: bytes, counts, charge: _charge, .. } = *upkeep;
@@ -147,9 +150,9 @@ pub(super) fn with<R>(
     work: impl FnOnce(&mut Instance) -> wasmtime::Result<R>,
 ) -> Result<(R, Box<Upkeep>), Stop> {
     let state = instance.state_mut();
-    let (written, seen, remembered, counts, journal, at) = Default::default();
+    let (written, seen, shown, remembered, counts, journal, at) = Default::default();
     let charge = state.owner.budget.empty_hold(Resource::Reserve);
-    state.upkeep = Some(Box::new(Upkeep { written, seen, image, remembered, counts, journal, at, charge }));
+    state.upkeep = Some(Box::new(Upkeep { written, seen, shown, image, remembered, counts, journal, at, charge }));
     let was_on_reserve = std::mem::replace(&mut state.limiter.is_on_reserve, true);
     let outcome = instance.run(work);
     let state = instance.state_mut();
@@ -200,6 +203,13 @@ impl Upkeep {
         Ok(*self.seen.entry(identity).or_insert(at))
     }
 
+    pub fn seen_part(&mut self, address: u32, room: u32, at: u32, from: u32, length: u32) -> Result<u32, Stop> {
+        let first = self.seen((0, address, room), at)?;
+        self.charge_entry(self.shown.len())?;
+        self.shown.add(first, from, length);
+        Ok(first)
+    }
+
     pub fn count(&mut self, handle: u32, change: i64) -> Result<(), Stop> {
         self.charge_entry(self.counts.len())?;
         *self.counts.entry(handle).or_default() += change;
@@ -227,6 +237,6 @@ impl Upkeep {
 
     fn charge(&mut self, written: usize) -> Result<(), Stop> {
         let entries = self.seen.len() + self.remembered.len() + self.counts.len();
-        Ok(self.charge.resize((written + entries * ENTRY_BYTES) as u64)?)
+        Ok(self.charge.resize((written + entries * ENTRY_BYTES + self.shown.size()) as u64)?)
     }
 }

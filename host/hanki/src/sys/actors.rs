@@ -96,6 +96,9 @@ pub(super) fn link_state(imports: &mut Imports) -> wasmtime::Result<()> {
     imports.unrecorded("seen", |store, (kind, address, length, at): (u32, u32, u32, u32)| {
         Ok((store.data_mut().upkeep()?.seen((kind, address, length), at)?,))
     })?;
+    imports.unrecorded("seen-part", |store, (address, room, at, offset, length): (u32, u32, u32, u32, u32)| {
+        Ok((store.data_mut().upkeep()?.seen_part(address, room, at, offset, length)?,))
+    })?;
     imports.unrecorded("hold", |store, (number,): (u32,)| store.data_mut().upkeep()?.count(number, 1))?;
     imports.unrecorded("read", |store, (at, most): (u32, u32)| Ok((store.data_mut().upkeep()?.read(at, most),)))?;
     imports.unrecorded("remember", |store, (kind, at, words): (u32, u32, (u32, u32, u32))| {

@@ -34,6 +34,19 @@ fn a_tree_is_restored_in_another_host() {
     assert_eq!((ask(&library, "show", json!([])), library.status().actors), (SHOWN.into(), 2));
 }
 
+#[test]
+fn text_that_was_cut_off_is_not_in_a_snapshot() {
+    let text = "pub actor Parts\n state parts: List<string> = []\n on keep!(text: string)\n\
+        whole = text + \"!\"\n state.parts = [whole.slice(12, 15), whole.slice(6, 9), whole.slice(7, 8), whole.slice(13, 16)]\n end\n\
+        on show!() -> string\n state.parts.join(\" \")\n end\n end";
+    let (parts, _) = start(host().plugin(), text);
+    ask(&parts, "keep", json!(["@@@@@@one@@@four@@@@@@@@@@"]));
+    let snapshot = parts.snapshot().unwrap();
+    let state = &snapshot[28 + u64::from_le_bytes(snapshot[20..28].try_into().unwrap()) as usize..snapshot.len() - 32];
+    assert!(!state.contains(&b'@') && !state.contains(&b'!'), "{}", state.escape_ascii());
+    assert_eq!(ask(&restored(&snapshot, text).unwrap(), "show", json!([])), r#""fou one n our""#);
+}
+
 /// The fixture is what `fill!` of `library.hk` leaves, in format 1. It is never made again.
 #[test]
 fn format_1_still_opens() {
