@@ -56,6 +56,13 @@ pub struct Handler {
     pub signature: Option<Signature>,
 }
 
+impl Handler {
+    /// Whether mail for a handler with that message and that reply can go to this one.
+    pub fn takes(&self, [message, reply]: [&Layout; 2]) -> bool {
+        self.message.same_structure(message) && self.reply.same_structure(reply)
+    }
+}
+
 /// A `migrate` hook.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Migration {

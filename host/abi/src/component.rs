@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use heck::ToUpperCamelCase;
+use serde::{Deserialize, Serialize};
 use wasmparser::component_types::{
     ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType, ComponentFuncTypeId,
     ComponentValType,
@@ -13,17 +14,23 @@ use wasmparser::{BinaryReaderError, Parser, Payload, PrimitiveValType, ValidPayl
 use crate::{Effects, Field, Integer, Param, Shape, Signature, Variant, wit};
 
 /// How many parts all the signatures may have. Types can share parts, and shapes cannot.
-const MOST_PARTS: usize = 4_000_000;
+const MOST_PARTS: usize = 1_000_000;
+/// The same for a component with a manifest, which may list that many.
+const MOST_LISTED_PARTS: usize = 4_000_000;
 /// Names that a declared type cannot take without hiding one that signatures need.
 const STANDARD_TYPES: [&str; 6] = ["List", "Map", "Never", "Option", "Result", "Set"];
 
-pub(crate) struct Surface {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Surface {
     pub imports: Vec<Item>,
     pub exports: Vec<Item>,
+    /// How many parts its signatures have.
+    pub parts: usize,
 }
 
 /// An import or an export that is more than a type.
-pub(crate) struct Item {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Item {
     /// As the component has it, such as `wasi:cli/run@0.2.0`.
     pub name: String,
     pub is_function: bool,
@@ -31,13 +38,14 @@ pub(crate) struct Item {
     pub functions: Vec<Function>,
 }
 
-pub(crate) struct Function {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Function {
     /// As in WIT.
     pub name: String,
-    /// As Hanki would spell it. The error completes "…, because".
+    /// Any `result` that it gives is a throw. The error completes "…, because".
     pub signature: Result<Signature, String>,
     /// A WIT type of its that Hanki does not have, and for which the signature has a stand-in.
-    pub odd_type: Option<&'static str>,
+    pub odd_type: Option<String>,
 }
 
 type Named = Vec<(String, ComponentEntityType)>;
@@ -49,16 +57,16 @@ impl Item {
 }
 
 impl Surface {
-    pub fn of_component(bytes: &[u8]) -> Result<Surface, BinaryReaderError> {
+    pub fn of_component(bytes: &[u8], has_manifest: bool) -> Result<Surface, BinaryReaderError> {
         let (types, [imports, exports]) = validate(bytes)?;
         let import = |name: &str| Some((name.to_owned(), types.component_item_for_import(name)?.ty));
         let export = |name: &str| Some((name.to_owned(), types.component_item_for_export(name)?.ty));
         let (imports, exports) = (imports.into_iter().filter_map(import), exports.into_iter().filter_map(export));
-        Ok(Surface::of(&types, imports.collect(), exports.collect()))
+        Ok(Surface::of(&types, imports.collect(), exports.collect(), has_manifest))
     }
 
     /// `bytes` are from `wit_component::metadata::encode`, whose first type is a component that exports the world.
-    pub fn of_world(bytes: &[u8]) -> Result<Surface, BinaryReaderError> {
+    pub(crate) fn of_world(bytes: &[u8]) -> Result<Surface, BinaryReaderError> {
         let (types, _) = validate(bytes)?;
         let world = match types[types.as_ref().component_type_at(0)].exports[0].ty {
             ComponentEntityType::Component(world) => &types[world],
@@ -66,20 +74,21 @@ impl Surface {
         };
         let [imports, exports] = [&world.imports, &world.exports]
             .map(|items| items.iter().map(|(name, item)| (name.clone(), item.ty)).collect());
-        Ok(Surface::of(&types, imports, exports))
+        Ok(Surface::of(&types, imports, exports, false))
     }
 
-    fn of(types: &Types, imports: Named, exports: Named) -> Surface {
+    fn of(types: &Types, imports: Named, exports: Named, has_manifest: bool) -> Surface {
+        let most = if has_manifest { MOST_LISTED_PARTS } else { MOST_PARTS };
         let taken = STANDARD_TYPES.map(String::from).into();
         let (written, given) = Default::default();
-        let mut walk = Walk { types, written, given, taken, parts: MOST_PARTS, odd_type: None };
+        let mut walk = Walk { types, written, given, taken, parts: most, has_manifest, odd_type: None };
         imports.iter().chain(&exports).for_each(|(name, item)| walk.note_names(name, item));
         // An imported interface becomes an `extern`, which shares its namespace with the types.
         let interfaces = imports.iter().filter(|(_, item)| matches!(item, ComponentEntityType::Instance(_)));
         walk.taken.extend(interfaces.map(|(name, _)| camel_name(wit::short_name(name))));
         let [exports, imports] = [exports, imports]
             .map(|items| items.into_iter().filter_map(|(name, item)| walk.item(name, item)).collect());
-        Surface { imports, exports }
+        Surface { imports, exports, parts: most - walk.parts }
     }
 }
 
@@ -106,13 +115,18 @@ fn validate(bytes: &[u8]) -> Result<(Types, [Vec<&str>; 2]), BinaryReaderError> 
 }
 
 /// `NotFound` for `not-found`; `Utf_8` for `utf-8`, where only a `_` keeps the words apart.
-pub(crate) fn camel_name(name: &str) -> String {
+pub fn camel_name(name: &str) -> String {
     let apart = || name.split('-').map(|word| word.to_upper_camel_case()).collect::<Vec<_>>().join("_");
     Some(name.to_upper_camel_case()).filter(|camel| wit::name(camel) == wit::name(name)).unwrap_or_else(apart)
 }
 
-fn snake_name(name: &str) -> String {
+pub fn snake_name(name: &str) -> String {
     name.replace('-', "_").to_lowercase()
+}
+
+/// Whether an enum with these cases is how Hanki writes `()`, which WIT has no type for.
+pub fn is_unit<'a>(cases: impl Iterator<Item = &'a str>) -> bool {
+    cases.eq(["unit"])
 }
 
 struct Walk<'a> {
@@ -123,6 +137,8 @@ struct Walk<'a> {
     given: HashMap<ComponentDefinedTypeId, String>,
     taken: HashSet<String>,
     parts: usize,
+    /// Then its types may nest deeper, since one level of Hanki can be two of WIT.
+    has_manifest: bool,
     odd_type: Option<&'static str>,
 }
 
@@ -161,7 +177,7 @@ impl Walk<'_> {
 
     fn function(&mut self, name: &str, id: ComponentFuncTypeId) -> Function {
         let signature = self.signature(name, id);
-        Function { name: name.into(), signature, odd_type: self.odd_type.take() }
+        Function { name: name.into(), signature, odd_type: self.odd_type.take().map(String::from) }
     }
 
     fn signature(&mut self, name: &str, id: ComponentFuncTypeId) -> Result<Signature, String> {
@@ -174,12 +190,11 @@ impl Walk<'_> {
         };
         let params = function.params.iter().map(param).collect::<Result<_, String>>()?;
         let (result, throws) = match self.optional(&function.result)? {
-            Shape::Result(ok, error) if matches!(*error, Shape::Struct { .. } | Shape::Sum { .. }) => {
-                (*ok, Some(*error))
-            }
+            Shape::Result(ok, error) => (*ok, Some(*error)),
             other => (other, None),
         };
-        Ok(Signature { name: snake_name(name), params, result, throws, effects: Effects::NONE })
+        let signature = Signature { name: snake_name(name), params, result, throws, effects: Effects::NONE };
+        if self.has_manifest { Ok(signature) } else { signature.check().map(|()| signature) }
     }
 
     fn optional(&mut self, ty: &Option<ComponentValType>) -> Result<Shape, String> {
@@ -204,7 +219,6 @@ impl Walk<'_> {
                 Shape::Result(self.optional(ok)?.into(), self.optional(err)?.into())
             }
             ComponentDefinedType::Tuple(tuple) => {
-                self.odd_type = self.odd_type.or((tuple.types.len() == 1).then_some("tuple of one"));
                 Shape::Tuple(tuple.types.iter().map(|part| self.shape(part)).collect::<Result<_, _>>()?)
             }
             ComponentDefinedType::Record(record) => {
@@ -217,8 +231,7 @@ impl Walk<'_> {
             ComponentDefinedType::Variant(variant) => {
                 self.sum(id, variant.cases.iter().map(|(name, case)| (name.as_str(), case.ty)))?
             }
-            // WIT has no `()`, so Hanki writes it as this.
-            ComponentDefinedType::Enum(cases) if cases.iter().map(|case| case.as_str()).eq(["unit"]) => Shape::Unit,
+            ComponentDefinedType::Enum(cases) if is_unit(cases.iter().map(|case| case.as_str())) => Shape::Unit,
             ComponentDefinedType::Enum(cases) => self.sum(id, cases.iter().map(|name| (name.as_str(), None)))?,
             ComponentDefinedType::Flags(flags) => {
                 self.odd_type = Some("flags");

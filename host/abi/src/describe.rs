@@ -113,7 +113,7 @@ pub struct Case {
 impl Description {
     /// Reads a component's types, and none of its code. `manifest` is the one that it holds.
     pub fn of(component: &[u8], manifest: Option<&Manifest>) -> Result<Description, wasmparser::BinaryReaderError> {
-        let (surface, mut types) = (Surface::of_component(component)?, Types::default());
+        let (surface, mut types) = (Surface::of_component(component, manifest.is_some())?, Types::default());
         let mut made = manifest.map_or_else(Description::default, |manifest| claimed(manifest, &mut types));
         made.warnings = manifest.map_or(Vec::new(), |manifest| honesty::compare(manifest, &surface));
         made.effects = names(surface.imports.iter().fold(Effects::NONE, |all, item| all.union(purpose(item).0)));
@@ -134,7 +134,7 @@ impl Description {
             for function in item.functions.iter().filter(|_| !item.name.starts_with("hanki:plugin/")) {
                 match &function.signature {
                     Ok(run) if item.name.starts_with("wasi:cli/run@") => {
-                        made.main.get_or_insert_with(|| types.function(run));
+                        made.main.get_or_insert_with(|| types.function(&run.clone().as_declared()));
                     }
                     Ok(signature) => made.exports.push(types.function(signature)),
                     Err(why) => {

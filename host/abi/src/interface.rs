@@ -40,6 +40,15 @@ impl Signature {
         }
     }
 
+    /// The same, as Hanki source could have it: a `Result` is a throw just where its error is a struct or a sum type.
+    pub fn as_declared(self) -> Signature {
+        let (result, throws) = match self.reply() {
+            Shape::Result(ok, error) if error.name().is_some() => (*ok, Some(*error)),
+            other => (other, None),
+        };
+        Signature { result, throws, ..self }
+    }
+
     /// The shapes of its parameters, its result and its throw.
     pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
         self.params.iter().map(|param| &param.shape).chain([&self.result]).chain(&self.throws)

@@ -2,7 +2,7 @@
 
 pub mod actor;
 mod binary;
-mod component;
+pub mod component;
 pub mod describe;
 pub mod direct;
 mod display;

@@ -1,6 +1,5 @@
 //! Signatures as a WIT world.
 
-mod conform;
 mod read;
 
 use std::collections::{HashMap, HashSet};

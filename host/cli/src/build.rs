@@ -1,8 +1,8 @@
 //! `hanki build`.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -103,13 +103,14 @@ impl Build {
 
 /// Writes a file whole or not at all, so that a host that is watching it never loads half.
 fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    let write =
-        |path: &Path| File::options().write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(content);
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-        return write(path);
+        return fs::write(path, content);
     }
     // A link stays, and what it leads to is replaced.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let draft = path.with_added_extension(format!("{}.draft", std::process::id()));
-    write(&draft).and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| _ = fs::remove_file(&draft))
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(content)?;
+    Ok(draft.persist(path).map(drop)?)
 }

@@ -1,6 +1,5 @@
 //! `hanki check`.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -13,15 +12,13 @@ use crate::{Status, complain, progress, wit};
 
 pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Result<Status> {
     let module = libraries.paths.iter().fold(host()?.plugin::<Module>(), hanki::Builder::lib_path);
-    let manifest = if is_wasm(file) {
+    if is_wasm(file) {
         module.compile(file)?;
-        None
     } else {
         let checked = checked(libraries, file, Purpose::Module)?;
         progress::compiling(file).in_scope(|| checked.verify())?;
         show(checked.warnings());
-        against.map(|_| checked.manifest())
-    };
+    }
     let Some(against) = against else { return Ok(Status::Success) };
     let (other, name) = match against.rsplit_once(':').filter(|_| !wit::is_wit(against.as_ref())) {
         Some((other, name)) => (Path::new(other), Some(name)),
@@ -29,10 +26,7 @@ pub fn check(libraries: &Libraries, file: &Path, against: Option<&str>) -> Resul
     };
     let mismatches = if wit::is_wit(other) {
         let world = wit::world(other, name)?;
-        let found = match manifest {
-            Some(manifest) => world.mismatches(&manifest),
-            None => world.mismatches_of_component(&fs::read(file)?)?,
-        };
+        let found = module.compile(file)?.mismatches(&world);
         found.into_iter().map(|(name, why)| format!("`{name}` does not match: in {}, {why}", file.display())).collect()
     } else {
         let name = name.context("--against takes FILE:TRAIT, such as host.hk:Greeter, or a .wit file")?;

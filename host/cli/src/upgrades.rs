@@ -41,9 +41,7 @@ pub fn check(libraries: &Libraries, file: &Path, old_file: &Path) -> Result<Stat
         }
         for handler in &was.handlers {
             let kept = now.handlers.iter().find(|kept| kept.name == handler.name);
-            if !kept.is_some_and(|kept| {
-                kept.message.same_structure(&handler.message) && kept.reply.same_structure(&handler.reply)
-            }) {
+            if !kept.is_some_and(|kept| kept.takes([&handler.message, &handler.reply])) {
                 let (how, name) = (if kept.is_some() { "has changed" } else { "is gone" }, &handler.name);
                 notes.push(format!("`{}.{name}` {how}, so a reload fails while it has mail waiting.", was.name));
             }
@@ -72,7 +70,8 @@ fn manifest(libraries: &Libraries, file: &Path) -> Result<Manifest> {
     Ok(Manifest::from_bytes(section)?)
 }
 
-/// The actor that takes over. A module's own is found by its handlers, so it alone may have another name.
+/// The actor that takes over. A host finds a module's own by its trait, so that alone may have another name. With no
+/// trait here, the handlers that it had stand in for one.
 fn successor<'a>(was: &Actor, old: &Manifest, new: &'a Manifest) -> Option<&'a Actor> {
     let shared = |now: &&Actor| was.handlers.iter().filter(|handler| handles(now, &handler.name)).count();
     let is_new = |now: &&Actor| was.public && now.public && old.actors.iter().all(|other| other.name != now.name);

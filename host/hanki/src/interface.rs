@@ -69,6 +69,11 @@ impl Contract {
         Arc::new(Contract { direct: vec![false; interface.methods.len()], interface, is_from_wit: false })
     }
 
+    /// For a part of a WIT world that is only matched against.
+    pub(crate) fn of_wit(interface: &hanki_abi::Interface) -> Arc<Contract> {
+        Arc::new(Contract { direct: Vec::new(), interface: interface.clone().into(), is_from_wit: true })
+    }
+
     /// WIT has no `!`, so with an actor all of its methods are handlers.
     pub(crate) fn is_for_handler(&self, method: &str) -> bool {
         self.is_from_wit || method.ends_with('!')
@@ -78,11 +83,7 @@ impl Contract {
 /// The signature of a Rust method. A `Result` whose error Hanki could throw is a throw.
 pub fn signature(name: &str, params: Vec<(&str, Shape)>, reply: Shape, effects: Effects) -> Signature {
     let params = params.into_iter().map(|(name, shape)| Param { name: name.into(), shape }).collect();
-    let (result, throws) = match reply {
-        Shape::Result(ok, error) if matches!(*error, Shape::Struct { .. } | Shape::Sum { .. }) => (*ok, Some(*error)),
-        other => (other, None),
-    };
-    Signature { name: name.into(), params, result, throws, effects }
+    Signature { name: name.into(), params, result: reply, throws: None, effects }.as_declared()
 }
 
 pub const fn deepest(mut depths: &[usize]) -> usize {

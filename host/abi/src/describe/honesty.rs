@@ -8,7 +8,7 @@ use crate::{Effects, Fit, Manifest, Shape, Signature};
 
 /// What the manifest says that the component's own imports and exports show to be false.
 pub fn lies(component: &[u8], manifest: &Manifest) -> Result<Vec<String>, wasmparser::BinaryReaderError> {
-    Ok(compare(manifest, &Surface::of_component(component)?))
+    Ok(compare(manifest, &Surface::of_component(component, true)?))
 }
 
 pub(super) fn compare(manifest: &Manifest, surface: &Surface) -> Vec<String> {

@@ -8,7 +8,7 @@ use wit_parser::{Resolve, WorldId, WorldItem};
 use super::{WitError, is_built_in, name};
 use crate::component::{Function, Item, Surface, camel_name};
 use crate::display::declare;
-use crate::{Interface, Method, Signature};
+use crate::{Interface, Method, Shape, Signature};
 
 /// Words that cannot name a function or a parameter, or that the starter needs for itself. A `_` after one is lost in WIT.
 #[rustfmt::skip]
@@ -93,16 +93,21 @@ fn interface<'a>(name: String, items: impl Iterator<Item = &'a Item>) -> Result<
     for item in items {
         for Function { name, signature, odd_type } in &item.functions {
             let signature = signature.clone().map_err(|why| format!("`{name}` cannot be in Hanki, because {why}"))?;
-            if let Some(odd) = odd_type {
+            let signature = signature.as_declared();
+            let lone = signature.shapes().any(has_tuple_of_one).then_some("tuple of one");
+            if let Some(odd) = odd_type.as_deref().or(lone) {
                 return Err(format!("`{name}` has a WIT type that Hanki does not have: {odd}"));
             } else if let Some(other) = homes.insert(signature.name.clone(), &item.name) {
                 return Err(format!("both `{other}` and `{}` have a `{name}`, and a module has only one", item.name));
             }
-            signature.check()?;
             methods.push(Method { signature, has_default: false });
         }
     }
     Ok(Interface { name, methods })
+}
+
+fn has_tuple_of_one(shape: &Shape) -> bool {
+    matches!(shape, Shape::Tuple(parts) if parts.len() == 1) || shape.parts().any(has_tuple_of_one)
 }
 
 fn spelled(signature: &Signature, bang: &str) -> Signature {

@@ -155,14 +155,10 @@ fn redirect(work: &Work, was: &Program, program: &Program) -> Result<Option<usiz
 }
 
 /// The position of the handler of that name, whose message and reply must have those layouts.
-pub(super) fn handler_for(
-    program: &Program,
-    name: &str,
-    [message, reply]: [&Layout; 2],
-) -> Result<usize, ModuleLoadError> {
+pub(super) fn handler_for(program: &Program, name: &str, layouts: [&Layout; 2]) -> Result<usize, ModuleLoadError> {
     let handlers = program.kind().into_iter().flat_map(|kind| &kind.declared.handlers);
     let why = match handlers.enumerate().find(|(_, handler)| handler.name == name) {
-        Some((at, new)) if new.message.same_structure(message) && new.reply.same_structure(reply) => return Ok(at),
+        Some((at, new)) if new.takes(layouts) => return Ok(at),
         Some(_) => "takes or gives another structure",
         None => "is gone",
     };

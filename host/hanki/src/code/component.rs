@@ -4,6 +4,7 @@ use hanki_abi::{MAX_COMPONENT_BYTES, Sections};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+use super::foreign::Typed;
 use super::{Facts, deadlines, scan};
 use crate::{ModuleLoadError, text};
 
@@ -20,9 +21,8 @@ pub(super) fn check_size(name: &str, component: &[u8]) -> Result<(), ModuleLoadE
 
 /// Looks a component over before it is translated. One from outside is held to the budget for compiling.
 pub(super) fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result<Facts, ModuleLoadError> {
-    let refused = |why: String| ModuleLoadError::cannot_load(name, text::excerpt(&why, 1000));
-    let survey = scan::survey(bytes, is_from_outside).map_err(|why| refused(why.to_string()))?;
-    let sections = Sections::of(bytes).map_err(|error| refused(scan::Refusal::from(error).to_string()))?;
+    let survey = scan::survey(bytes, is_from_outside).map_err(|why| invalid(name, why))?;
+    let sections = Sections::of(bytes).map_err(|error| invalid(name, error))?;
     if let (None, Some(other)) = (sections.manifest, sections.other_manifest) {
         let other = text::excerpt(other, 100);
         let why = format!(
@@ -33,14 +33,19 @@ pub(super) fn inspect(name: &str, bytes: &[u8], is_from_outside: bool) -> Result
     }
     let fits_pool = survey.fits_pool && sections.manifest.is_some();
     let trace = sections.trace.unwrap_or_default().to_vec();
-    Ok(Facts { fits_pool, hidden_bytes: survey.hidden_bytes, manifest: sections.manifest.map(Vec::from), trace })
+    let manifest = sections.manifest.map(Vec::from);
+    let typed = (manifest.is_none() || survey.has_typed_imports).then(|| Typed::of(bytes, manifest.is_some()));
+    let typed = typed.transpose().map_err(|error| invalid(name, error))?.unwrap_or_default();
+    Ok(Facts { fits_pool, hidden_bytes: survey.hidden_bytes, manifest, trace, typed })
+}
+
+pub(super) fn invalid(name: &str, why: impl Into<scan::Refusal>) -> ModuleLoadError {
+    ModuleLoadError::cannot_load(name, text::excerpt(&why.into().to_string(), 1000))
 }
 
 /// The component as it is to be translated. `facts` are those of `bytes`, and are changed to match.
 pub(super) fn bound_in_time(name: &str, bytes: &[u8], facts: &mut Facts) -> Result<Vec<u8>, ModuleLoadError> {
-    let refused =
-        |error| ModuleLoadError::cannot_load(name, text::excerpt(&scan::Refusal::from(error).to_string(), 1000));
-    deadlines::add_looks(bytes, &mut facts.trace).map_err(refused)
+    deadlines::add_looks(bytes, &mut facts.trace).map_err(|error| invalid(name, error))
 }
 
 /// Turns a component into machine code.

@@ -7,8 +7,8 @@ use hanki_abi::{Description, is_wasm};
 use hanki_compiler::{BuildOptions, Purpose};
 
 use super::compiler::check;
-use super::component::{STACK, check_size, inspect};
-use super::{read_manifest, scan};
+use super::component::{STACK, check_size, inspect, invalid};
+use super::read_manifest;
 use crate::{CheckError, Host, ModuleLoadError, Origin, text};
 
 /// Describes a component, or the one that source builds to, as `hanki meta` does. None of it runs.
@@ -44,8 +44,4 @@ pub(super) fn refuse_lies(name: &str, component: &[u8], section: &[u8]) -> Resul
     let lies = lies(component, &read_manifest(name, section)?).map_err(|error| invalid(name, error))?;
     let Some(lie) = lies.first() else { return Ok(()) };
     Err(ModuleLoadError::ManifestMalformed(text::excerpt(&format!("cannot load {name}: {lie}"), 2000)))
-}
-
-fn invalid(name: &str, error: wasmparser::BinaryReaderError) -> ModuleLoadError {
-    ModuleLoadError::cannot_load(name, text::excerpt(&scan::Refusal::from(error).to_string(), 1000))
 }

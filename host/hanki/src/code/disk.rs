@@ -4,13 +4,14 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 use ring::hmac;
+use tempfile::NamedTempFile;
 use wasmtime::component::Component;
 
 use super::cache::{self, Entry, Key};
@@ -63,7 +64,7 @@ impl Disk {
             return Ok(());
         }
         let tag = hmac::sign(secret, &marked(key, &content));
-        self.publish(&[tag.as_ref(), &content], |draft| fs::rename(draft, self.path(key)))?;
+        self.draft(&[tag.as_ref(), &content])?.persist(self.path(key))?;
         // Listing the directory can take longer than compiling, so small entries do it only now and then.
         if rand::random_range(0..=self.most_bytes / TRIMS) <= size {
             self.trim()?;
@@ -88,20 +89,17 @@ impl Disk {
         let path = self.directory.join(SECRET);
         match fs::metadata(&path).map(|secret| secret.len()) {
             Ok(32) => {}
-            Ok(_) => self.publish(&[&rand::random::<[u8; 32]>()], |draft| fs::rename(draft, &path))?,
-            // A link, unlike a rename, leaves alone the secret of a process that was quicker.
-            Err(_) => _ = self.publish(&[&rand::random::<[u8; 32]>()], |draft| fs::hard_link(draft, &path)),
+            Ok(_) => _ = self.draft(&[&rand::random::<[u8; 32]>()])?.persist(&path)?,
+            // The secret of a process that was quicker stays.
+            Err(_) => _ = self.draft(&[&rand::random::<[u8; 32]>()])?.persist_noclobber(&path),
         }
         Ok(hmac::Key::new(hmac::HMAC_SHA256, &fs::read(&path).context("cannot keep a secret there")?))
     }
 
-    /// Writes a file under a name of its own, so that no reader sees half of it.
-    fn publish(&self, parts: &[&[u8]], place: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-        let draft = self.directory.join(hex(&rand::random::<Key>()) + ".draft");
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-        let written = parts.iter().try_for_each(|part| file.write_all(part)).and_then(|()| place(&draft));
-        let _ = fs::remove_file(&draft);
-        written
+    /// A private file that no reader sees yet. Its name is like an entry's, so one that is left behind is trimmed.
+    fn draft(&self, parts: &[&[u8]]) -> io::Result<NamedTempFile> {
+        let mut file = NamedTempFile::with_prefix_in(hex(&Key::default()) + ".", &self.directory)?;
+        parts.iter().try_for_each(|part| file.write_all(part)).map(|()| file)
     }
 
     /// Removes the entries that were used longest ago. Files that are not named as ours are left alone.

@@ -7,11 +7,11 @@ mod component;
 mod deadlines;
 mod describe;
 mod disk;
+mod foreign;
 mod needs;
 mod precompiled;
 mod required;
 mod scan;
-mod shapes;
 mod sources;
 mod tier;
 
@@ -36,7 +36,6 @@ pub(crate) use disk::default_cache_directory;
 pub(crate) use needs::places_used;
 pub(crate) use precompiled::precompile;
 pub(crate) use required::places;
-pub(crate) use shapes::{camel_name, is_unit_enum, signature};
 pub(crate) use sources::directory_of;
 pub(crate) use tier::Tier;
 
@@ -191,7 +190,7 @@ pub(crate) struct Function {
     /// The actor that it is a handler of.
     pub actor: Option<usize>,
     /// A WIT type of its that JSON can stand in for but no trait has, such as `char`.
-    pub odd_type: Option<&'static str>,
+    pub odd_type: Option<String>,
 }
 
 /// An interface that a module has to be given.
@@ -209,6 +208,7 @@ struct Facts {
     hidden_bytes: u64,
     manifest: Option<Vec<u8>>,
     trace: Vec<u8>,
+    typed: foreign::Typed,
 }
 
 impl Code {
@@ -221,7 +221,8 @@ impl Code {
     ) -> Result<Code, ModuleLoadError> {
         let mut manifest = facts.manifest.as_deref().map(|section| read_manifest(name, section)).transpose()?;
         let size = component.image_range().end.addr() - component.image_range().start.addr();
-        let size = (size + facts.trace.len() + facts.manifest.map_or(0, |section| section.len())) as u64;
+        let size =
+            (size + facts.trace.len() + facts.typed.size() + facts.manifest.map_or(0, |section| section.len())) as u64;
         let (component_type, engine) = (component.component_type(), component.engine());
         let imports: Vec<(&str, ComponentItem)> =
             component_type.imports(engine).map(|(name, item)| (name, item.ty)).collect();
@@ -272,7 +273,7 @@ impl Code {
                 (exports.into_iter().map(function).collect(), unexported, externs, main.map(|main| main.entry), tests)
             }
             None => {
-                let (functions, unexported) = shapes::exports(component);
+                let (functions, unexported) = foreign::exports(component, facts.typed.0.exports);
                 (functions, unexported, Vec::new(), None, Vec::new())
             }
         };
@@ -294,7 +295,8 @@ impl Code {
         functions.extend::<Vec<Function>>(own);
         let mut externs: Vec<Need> =
             declared.into_iter().map(|interface| Need { interface, is_from_wit: false }).collect();
-        let pre = link(component, &imports, &mut externs).map_err(|why| ModuleLoadError::cannot_load(name, why))?;
+        let pre = link(component, facts.typed.0.imports, &mut externs)
+            .map_err(|why| ModuleLoadError::cannot_load(name, why))?;
         Ok(Code {
             pre,
             functions,

@@ -47,6 +47,8 @@ pub(super) struct Survey {
     /// Its memories are of the ordinary kind, as the compiler's own are, and it needs no WASI.
     pub fits_pool: bool,
     pub hidden_bytes: u64,
+    /// It imports more than types and what is built in.
+    pub has_typed_imports: bool,
 }
 
 /// What one instance of a component comes to.
@@ -79,6 +81,7 @@ struct Totals {
     slots: u64,
     most_entities: u64,
     is_unusual: bool,
+    has_typed_imports: bool,
 }
 
 pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> {
@@ -132,7 +135,7 @@ pub(super) fn survey(bytes: &[u8], has_budget: bool) -> Result<Survey, Refusal> 
     }
     let entities = whole.unknown.saturating_mul(totals.most_entities).saturating_add(whole.entities);
     let hidden_bytes = entities.saturating_mul(ENTITY_BYTES).saturating_sub(FREE_BYTES);
-    Ok(Survey { fits_pool: !totals.is_unusual, hidden_bytes })
+    Ok(Survey { fits_pool: !totals.is_unusual, hidden_bytes, has_typed_imports: totals.has_typed_imports })
 }
 
 /// How many a section of a core module has.
@@ -207,6 +210,9 @@ fn read_component_section(payload: Payload, levels: &mut [Level], totals: &mut T
                 let import = import?;
                 items += 1;
                 totals.is_unusual |= import.name.name.starts_with("wasi:");
+                totals.has_typed_imports |= outer.is_empty()
+                    && !matches!(import.ty, ComponentTypeRef::Type(_))
+                    && !hanki_abi::wit::is_built_in(import.name.name);
                 match import.ty {
                     ComponentTypeRef::Component(_) => return Err(Refusal::HigherOrder),
                     ComponentTypeRef::Module(_) => level.modules.push(None),

@@ -7,7 +7,7 @@ use hanki_abi::{Effects, Fit, Interface, Method, Shape, Signature, wit};
 
 use crate::code::{Code, Function, Wanted};
 use crate::interface::Contract;
-use crate::{ModuleLoadError, text};
+use crate::{Compiled, ModuleLoadError, text};
 
 pub(crate) struct Bound {
     /// With no contract, the module's own functions.
@@ -46,7 +46,8 @@ impl Bound {
             let is_for_all = matches!(wanted, Wanted::Functions(None));
             return Ok(Arc::new(Bound { interface, targets: targets.collect(), actor, contract: None, is_for_all }));
         };
-        let (kind, targets) = choose(code, contract).map_err(|(method, why)| {
+        let (kind, targets) = choose(code, contract).map_err(|mut mismatches| {
+            let (method, why) = mismatches.swap_remove(0);
             ModuleLoadError::IncompatibleInterface(method, text::excerpt(&format!("in {file}, {why}"), 4000))
         })?;
         let (interface, actor) = (contract.interface.clone(), foreign.or(kind.map(Some)));
@@ -70,8 +71,18 @@ impl Bound {
     }
 }
 
-/// A method's name, and what is wrong with it.
-type Mismatch = (String, String);
+/// Each method's name, and what is wrong with it. There is at least one.
+type Mismatches = Vec<(String, String)>;
+
+impl Compiled {
+    /// What would keep a host from loading it, if that host's interfaces came from this WIT world: each export that it does
+    /// not serve and each `extern` method that the world does not offer, with the reason.
+    pub fn mismatches(&self, world: &wit::Requirements) -> Vec<(String, String)> {
+        let exports = choose(&self.code, &Contract::of_wit(&world.exports)).err().unwrap_or_default();
+        let offered = world.imports.iter().flat_map(|(_, interface)| interface).map(Contract::of_wit);
+        [exports, super::externs::unmet(&self.code.externs, offered)].concat()
+    }
+}
 
 /// With no interface to go by, a module is an actor if it has just one that is `pub`.
 fn sole_actor(code: &Code, wanted: &Wanted) -> Option<usize> {
@@ -85,7 +96,7 @@ fn handles(code: &Code, kind: usize, name: &str) -> bool {
 }
 
 /// Binds the `!` methods to the one `pub actor` that has them, or else to functions.
-fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option<Target>>), Mismatch> {
+fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option<Target>>), Mismatches> {
     let functions = bind_all(code, contract, None);
     if contract.is_from_wit && functions.is_ok() {
         return Ok((None, functions?));
@@ -98,8 +109,8 @@ fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option
     for (kind, method) in public.filter_map(|kind| Some((kind, first_handled(kind)?))) {
         let name = |kind: usize| &code.actors[kind].declared.name;
         let rival = match (bind_all(code, contract, Some(kind)), &matching, &functions) {
-            (Err(mismatch), ..) => {
-                nearest.get_or_insert(mismatch);
+            (Err(mismatches), ..) => {
+                nearest.get_or_insert(mismatches);
                 continue;
             }
             (Ok(_), Some((other, _)), _) => format!("the actor `{}`", name(*other)),
@@ -109,7 +120,8 @@ fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option
                 continue;
             }
         };
-        return Err((method.clone(), format!("both {rival} and the actor `{}` match; only one may", name(kind))));
+        let why = format!("both {rival} and the actor `{}` match; only one may", name(kind));
+        return Err(vec![(method.clone(), why)]);
     }
     // Defaults alone do not make up for an actor that was surely meant.
     let has_actions = functions.as_ref().is_ok_and(|targets| actions().any(|(at, _)| targets[at].is_some()));
@@ -121,7 +133,7 @@ fn choose(code: &Code, contract: &Contract) -> Result<(Option<usize>, Vec<Option
 }
 
 /// With an actor, the `!` methods are its handlers and the rest are functions.
-fn bind_all(code: &Code, contract: &Contract, actor: Option<usize>) -> Result<Vec<Option<Target>>, Mismatch> {
+fn bind_all(code: &Code, contract: &Contract, actor: Option<usize>) -> Result<Vec<Option<Target>>, Mismatches> {
     let is_loose = contract.is_from_wit || !code.is_hanki;
     let key = |name: &str| if is_loose { wit::name(name) } else { name.to_owned() };
     let by_name: HashMap<_, usize> =
@@ -143,7 +155,11 @@ fn bind_all(code: &Code, contract: &Contract, actor: Option<usize>) -> Result<Ve
         };
         target.map_err(|why| (expected.name.clone(), why))
     };
-    contract.interface.methods.iter().map(bind).collect()
+    let bound = Vec::from_iter(contract.interface.methods.iter().map(bind));
+    match bound.iter().all(Result::is_ok) {
+        true => Ok(bound.into_iter().flatten().collect()),
+        false => Err(bound.into_iter().filter_map(Result::err).collect()),
+    }
 }
 
 impl Code {
@@ -169,7 +185,7 @@ pub(super) fn fit(expected: &Signature, found: &Signature, is_from_wit: bool) ->
 }
 
 fn bind(expected: &Signature, function: usize, found: &Function, is_from_wit: bool) -> Result<Target, String> {
-    if let Some(odd) = found.odd_type {
+    if let Some(odd) = &found.odd_type {
         return Err(format!(
             "expected `{expected}`, found a function with the WIT type `{odd}`, which Hanki does not have"
         ));

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use hanki_abi::wire::{self, Reader, WireError};
-use hanki_abi::{Fit, Interface, Signature, wit};
+use hanki_abi::{Fit, Interface, Method, Signature, wit};
 
 use super::typed::OK;
 use super::{Module, State, bind};
@@ -21,7 +21,7 @@ type Dispatch = dyn Fn(usize, &mut Reader, &mut Vec<u8>) -> anyhow::Result<()> +
 /// Something that can meet an `extern`.
 #[derive(Clone)]
 pub enum Provider {
-    Rust(&'static Arc<Contract>, Arc<Dispatch>),
+    Rust(Arc<Contract>, Arc<Dispatch>),
     Module(Module),
 }
 
@@ -35,10 +35,10 @@ pub(crate) struct Link {
 
 impl Provider {
     pub fn rust(
-        contract: &'static Arc<Contract>,
+        contract: &Arc<Contract>,
         dispatch: impl Fn(usize, &mut Reader, &mut Vec<u8>) -> anyhow::Result<()> + Send + Sync + 'static,
     ) -> Provider {
-        Provider::Rust(contract, Arc::new(dispatch))
+        Provider::Rust(contract.clone(), Arc::new(dispatch))
     }
 
     /// The name of its interface. An untyped module has none, and meets any `extern` that it has the methods for.
@@ -113,6 +113,18 @@ pub(super) fn link_all(needs: &[Need], providers: &[Provider]) -> Result<Vec<Vec
         Err(text::excerpt(&format!("{what} is not met: {why}"), 4000))
     };
     needs.iter().map(link).collect()
+}
+
+/// Each method that providers of those interfaces would not meet, and why.
+pub(super) fn unmet(needs: &[Need], offered: impl Iterator<Item = Arc<Contract>>) -> Vec<(String, String)> {
+    let providers = Vec::from_iter(offered.map(|contract| Provider::rust(&contract, |_, _, _| Ok(()))));
+    let methods = needs.iter().flat_map(|need| need.interface.methods.iter().map(move |method| (need, method)));
+    let why_not = |(Need { interface, is_from_wit }, method): (&Need, &Method)| {
+        let alone = Interface { name: interface.name.clone(), methods: vec![method.clone()] };
+        let why = link_all(&[Need { interface: alone, is_from_wit: *is_from_wit }], &providers).err()?;
+        Some((format!("{}.{}", interface.name, method.signature.name).trim_prefix('.').into(), why))
+    };
+    methods.filter_map(why_not).collect()
 }
 
 /// Calls a method of an extern, both by position. The outer error is the caller's own, and the inner one its provider's.

@@ -1,52 +1,37 @@
 //! Gives a component the imports that it really has, and no others.
 
+use hanki_abi::component::{Function, Item, camel_name};
 use hanki_abi::wire::Reader;
-use hanki_abi::wit::{is_built_in, short_name};
+use hanki_abi::wit::is_built_in;
 use hanki_abi::{Interface, Method};
 use wasmtime::StoreContextMut;
-use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance};
 
 use super::{State, call_extern, values};
-use crate::code::{Need, camel_name, signature};
+use crate::code::Need;
 use crate::error::Stop;
 use crate::{sys, text, wasi};
 
-/// How many parts the types of all of a component's typed imports may have.
-const MOST_PARTS: usize = 100_000;
-
-/// Typed imports that are not built in are externs, and are added to `externs`.
+/// `typed` are the imports that are not built in. They are externs, and are added to `externs`.
 pub(crate) fn link(
     component: &Component,
-    imports: &[(&str, ComponentItem)],
+    typed: Vec<Item>,
     externs: &mut Vec<Need>,
 ) -> Result<InstancePre<State>, String> {
     let unmet = |error: wasmtime::Error| text::excerpt(&format!("an import is not met: {error:#}"), 2000);
-    let mut linker = Linker::new(component.engine());
+    let (mut linker, component_type) = (Linker::new(component.engine()), component.component_type());
+    let imports = || component_type.imports(component.engine()).map(|(name, _)| name);
     linker.allow_shadowing(true);
-    if imports.iter().any(|(name, _)| name.starts_with("wasi:")) {
+    if imports().any(|name| name.starts_with("wasi:")) {
         wasi::link(&mut linker).map_err(unmet)?;
     }
-    let mut parts = MOST_PARTS;
-    for (name, item) in imports {
-        match item {
-            _ if is_built_in(name) => sys::link(&mut linker, name),
-            ComponentItem::ComponentFunc(function) => {
-                link_extern(linker.root(), String::new(), vec![(name, function.clone())], externs, &mut parts)
-            }
-            ComponentItem::ComponentInstance(instance) => {
-                let functions = instance.exports(component.engine()).filter_map(|(name, item)| match item.ty {
-                    ComponentItem::ComponentFunc(function) => Some((name, function)),
-                    _ => None,
-                });
-                let short = short_name(name);
-                linker
-                    .instance(name)
-                    .and_then(|into| link_extern(into, camel_name(short), functions.collect(), externs, &mut parts))
-            }
-            _ => Ok(()),
-        }
-        .map_err(unmet)?;
+    imports().filter(|name| is_built_in(name)).try_for_each(|name| sys::link(&mut linker, name)).map_err(unmet)?;
+    for item in typed {
+        let (into, name) = match item.is_function {
+            true => (linker.root(), String::new()),
+            false => (linker.instance(&item.name).map_err(unmet)?, camel_name(item.short_name())),
+        };
+        link_extern(into, name, item.functions, externs).map_err(unmet)?;
     }
     linker.instantiate_pre(component).map_err(unmet)
 }
@@ -54,20 +39,17 @@ pub(crate) fn link(
 fn link_extern(
     mut into: LinkerInstance<State>,
     name: String,
-    functions: Vec<(&str, ComponentFunc)>,
+    functions: Vec<Function>,
     externs: &mut Vec<Need>,
-    parts: &mut usize,
 ) -> wasmtime::Result<()> {
     let (position, mut methods) = (externs.len(), Vec::new());
-    for (method, (function_name, function)) in functions.iter().enumerate() {
-        match signature(function_name, function, parts) {
-            Ok((signature, None)) => methods.push(Method { signature, has_default: false }),
-            Ok((_, Some(odd))) => {
-                wasmtime::bail!("`{function_name}` has the WIT type `{odd}`, which Hanki does not have")
-            }
-            Err(reason) => wasmtime::bail!("`{function_name}` cannot be provided, because {reason}"),
+    for (method, Function { name, signature, odd_type }) in functions.into_iter().enumerate() {
+        match (signature, odd_type) {
+            (Ok(signature), None) => methods.push(Method { signature, has_default: false }),
+            (Ok(_), Some(odd)) => wasmtime::bail!("`{name}` has the WIT type `{odd}`, which Hanki does not have"),
+            (Err(reason), _) => wasmtime::bail!("`{name}` cannot be provided, because {reason}"),
         }
-        into.func_new(function_name, move |mut store, ty, params, results| {
+        into.func_new(&name, move |mut store, ty, params, results| {
             let mut arguments = Vec::new();
             params
                 .iter()

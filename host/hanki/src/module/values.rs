@@ -1,10 +1,10 @@
 //! The wire form to and from Wasmtime's dynamic values, for functions that have only their WIT types.
 
+use hanki_abi::component::is_unit;
 use hanki_abi::wire::{Reader, WireError, write_count};
 use wasmtime::component::{Func, Type, Val};
 
 use super::Instance;
-use crate::code::is_unit_enum;
 use crate::error::Stop;
 use crate::{Data, Encode};
 
@@ -66,7 +66,7 @@ pub(super) fn read(reader: &mut Reader, ty: &Type) -> Result<Val, WireError> {
         }
         Type::Enum(cases) => {
             let position =
-                if is_unit_enum(cases) { reader.unit().map(|()| 0)? } else { reader.tag(cases.names().len())? };
+                if is_unit(cases.names()) { reader.unit().map(|()| 0)? } else { reader.tag(cases.names().len())? };
             Val::Enum(name(reader, cases.names().nth(position))?)
         }
         Type::Flags(flags) => {
@@ -130,7 +130,7 @@ pub(super) fn write(value: &Val, ty: &Type, out: &mut Vec<u8>) -> Result<(), Wir
             write_count(position, out);
             payload.iter().zip(case.ty).try_for_each(|(payload, ty)| write(payload, &ty, out))?;
         }
-        (Val::Enum(_), Type::Enum(cases)) if is_unit_enum(cases) => ().write(out),
+        (Val::Enum(_), Type::Enum(cases)) if is_unit(cases.names()) => ().write(out),
         (Val::Enum(name), Type::Enum(cases)) => {
             write_count(cases.names().position(|case| case == name).ok_or(NOT_DATA)?, out)
         }
