@@ -126,6 +126,12 @@ impl<P: Plugin> Builder<P> {
         self.with(|settings| settings.grants = std::mem::take(&mut settings.grants).home(directory))
     }
 
+    /// Asks `allows` before each use of a granted path, with `true` if that is to write. On `false` the call ends with
+    /// [`Fault::Overloaded`](crate::Fault::Overloaded). It is for files that are not always there to be had.
+    pub fn guard_files(self, allows: impl Fn(bool) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.grants = std::mem::take(&mut settings.grants).guard_files(allows))
+    }
+
     /// Lets it reach `HOST` or `HOST:PORT` by HTTP, HTTPS and TCP. `*.example.com` covers subdomains.
     pub fn allow_net(self, host: impl Into<String>) -> Self {
         self.with(|settings| settings.grants.net.push(host.into()))

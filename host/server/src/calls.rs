@@ -75,8 +75,11 @@ impl Tenant {
     /// The result as JSON text.
     pub(crate) async fn answer(&self, ticket: Ticket, plugin: &str, call: Call) -> Result<String> {
         let (began, deployed) = (ticket.began, self.plugin(plugin)?);
+        let is_elsewhere = || self.volume_for(deployed.current()).is_some_and(|volume| !self.shared.has_volume(volume));
         let forwarded = match &self.shared.peers {
-            Some(_) if !call.key.is_empty() || call.once.is_some() => Box::pin(self.forward(&deployed, &call)).await,
+            Some(_) if !call.key.is_empty() || call.once.is_some() || is_elsewhere() => {
+                Box::pin(self.forward(&deployed, &call)).await
+            }
             _ => None,
         };
         let answer = match forwarded {
@@ -88,23 +91,25 @@ impl Tenant {
     }
 
     async fn answer_here(&self, ticket: Ticket, deployed: &Arc<Deployed>, call: Call) -> Result<String> {
-        match (&*call.key, call.once) {
+        let answer = match (&*call.key, call.once) {
             ("", None) => self.call_function(ticket, deployed.current(), call).await,
             ("", Some(once)) => Box::pin(self.call_function_once(ticket, deployed.current(), call, once)).await,
             _ => self.post(ticket, &deployed.plugin, call).await,
-        }
+        };
+        answer.map_err(|error| self.explain(deployed.current(), error))
     }
 
     /// `None` if it is this server's to run.
     async fn forward(&self, deployed: &Deployed, call: &Call) -> Option<Result<String>> {
         let (version, actor) = (deployed.current(), ActorId { plugin: deployed.plugin.id, key: call.key.clone() });
-        let peers = self.shared.peers.as_ref().filter(|peers| !peers.is_here(&actor))?;
+        let volume = self.volume_for(version);
+        let peers = self.shared.peers.as_ref().filter(|peers| !peers.is_here(&actor, volume))?;
         let (tenant, plugin) = (self.name().into(), deployed.plugin.name.clone());
         let address = Address { tenant, plugin, id: actor.plugin, version: version.record.number };
         let mut request = postcard::to_vec(&(address, call)).expect("a call is plain data");
         request.extend_from_slice(&call.arguments);
         let patience = version.sandbox.terms.limits.timeout() + PATIENCE;
-        let reply = peers.forward(&actor, request.into(), call.once.is_some(), patience).await.transpose()?;
+        let reply = peers.forward(&actor, volume, request.into(), call.once.is_some(), patience).await.transpose()?;
         Some(reply.map_err(Into::into).and_then(|reply| postcard::from_bytes(&reply).map_err(garbled)?))
     }
 }

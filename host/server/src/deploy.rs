@@ -20,6 +20,7 @@ const MOST_REMEMBERED: usize = 1000;
 /// Code that has compiled and started.
 struct Candidate {
     keyed: Keyed,
+    uses_files: bool,
     component: (Blob, Bytes),
     state: Option<(Blob, Bytes)>,
     /// Its blobs as they have been written, for the plugin that had its name then.
@@ -63,7 +64,7 @@ impl Tenant {
     /// Loads the code and starts an actor, to see that both can be done.
     async fn try_out(&self, name: &str, component: (Blob, Bytes), machine_code: Vec<u8>) -> Result<Candidate> {
         let compiled = self.keep(name, component.0, machine_code).await?;
-        let (tenant, plugin) = (self.clone(), Plugin::new(PluginId(0), name));
+        let (tenant, plugin, uses_files) = (self.clone(), Plugin::new(PluginId(0), name), compiled.uses_files());
         let keyed = crate::blocking(move || tenant.state.view().sandbox.load(&tenant, &plugin, &compiled)).await?;
         let trial = keyed.clone();
         let state = keyed.run(move || {
@@ -71,7 +72,7 @@ impl Tenant {
             trial.start().map_err(|why| Code::BadPlugin.because(format!("its actor cannot start: {why}")))?;
             Ok::<_, Error>(Some(blob(serde_json::to_vec(&state).expect("a layout is plain data"))))
         });
-        Ok(Candidate { state: state.await?, keyed, component, written: Vec::new() })
+        Ok(Candidate { state: state.await?, keyed, uses_files, component, written: Vec::new() })
     }
 
     /// Makes it the plugin's current version.
@@ -206,7 +207,7 @@ fn add_version(
     let is_unused = |old: &mut VersionRecord| old.number + 1 < number && in_use.binary_search(&old.number).is_err();
     let unused = plugin.versions.extract_if(.., is_unused).collect();
     let (component, state) = (candidate.component.0, candidate.state.as_ref().map(|(blob, _)| *blob));
-    plugin.versions.push(VersionRecord { number, component, state });
+    plugin.versions.push(VersionRecord { number, component, state, uses_files: candidate.uses_files });
     let upload = |once: Once| Upload {
         key: token::text(&once.id),
         request: token::text(&once.request),

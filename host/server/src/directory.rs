@@ -5,6 +5,7 @@
 //! | `store.sqlite` | tenants, components and actors, unless a cluster has them |
 //! | `admin-token` | the admin's token, if it was not given |
 //! | `files/ID` | a tenant's private directory |
+//! | `files/volumes` | in a cluster, what names `files` to the other servers |
 //! | `cache/ID` | machine code, which is made again if it is missing |
 //!
 //! No name in it comes from a request.
@@ -19,7 +20,7 @@ use crate::storage::Sqlite;
 use crate::token;
 
 pub(crate) const ADMIN_TOKEN: &str = "admin-token";
-const FILES: &str = "files";
+pub(crate) const FILES: &str = "files";
 /// A process that was just killed may take this long to let go of its lock.
 const DYING: Duration = Duration::from_millis(500);
 /// What each file or directory counts as besides its content, as in [`hanki::Limits::disk`].
@@ -123,10 +124,10 @@ pub(crate) fn private_file() -> OpenOptions {
 
 /// Writes a file under another name first, so that no reader sees half of it.
 pub(crate) fn publish(path: &Path, bytes: &[u8], is_synced: bool) -> io::Result<()> {
-    let draft = path.with_extension(format!("{:08x}", rand::random::<u32>()));
-    let mut file = private_file().create_new(true).open(&draft)?;
-    let written = file.write_all(bytes).and_then(|()| if is_synced { file.sync_all() } else { Ok(()) });
-    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft))
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(bytes)?;
+    is_synced.then(|| draft.as_file().sync_all()).transpose()?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Visits a tree from the top, following no link. What goes meanwhile is passed over.

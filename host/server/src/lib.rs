@@ -44,6 +44,7 @@ pub mod storage;
 mod tenant;
 mod token;
 mod upkeep;
+mod volume;
 
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -78,6 +78,10 @@ impl Local for Service {
         }
     }
 
+    fn reroute(&self) {
+        self.0.registry.all().iter().for_each(|tenant| tenant.reroute());
+    }
+
     async fn disown(&self, is_lost: &(dyn for<'a> Fn(&'a ActorId) -> bool + Send + Sync)) {
         let tenants = self.0.registry.all();
         let mut busy: Vec<_> = tenants.iter().filter(|tenant| tenant.actors.disown(is_lost)).collect();

@@ -7,12 +7,17 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::storage::{ActorId, Result};
+pub use crate::volume::Volume;
 
 /// What a service asks of the others. A server on its own has none.
 #[async_trait]
 pub trait Peers: Send + Sync + 'static {
     /// Whether this server owns the actor now, as far as it knows without asking. It is asked at every message.
-    fn is_here(&self, actor: &ActorId) -> bool;
+    /// An actor that needs a `volume` is owned by a server that has it, for as long as there is one.
+    fn is_here(&self, actor: &ActorId, volume: Option<Volume>) -> bool;
+
+    /// What names this server's directory of tenants' files. A tenant's first write here takes the first.
+    fn volumes(&self) -> &[Volume];
 
     /// Finds the actor's owner, which may become this server: then the answer is `None`. Any other is handed `request`
     /// through [`Local::serve`], and its reply is given. The request may take `patience` to run. One that may have
@@ -21,6 +26,7 @@ pub trait Peers: Send + Sync + 'static {
     async fn forward(
         &self,
         actor: &ActorId,
+        volume: Option<Volume>,
         request: Bytes,
         is_repeatable: bool,
         patience: std::time::Duration,
@@ -48,6 +54,9 @@ pub trait Local: Send + Sync + 'static {
     /// Reads a tenant's record again, or with `None` every one. It is for changes whose notice did not arrive, and
     /// costs little if nothing has changed.
     async fn refresh(&self, tenant: Option<&str>) -> Result<()>;
+
+    /// Call it whenever an actor that needs a volume may have another owner.
+    fn reroute(&self);
 
     /// Drops these actors from memory, and returns when the messages that they have in hand are answered. Call it on
     /// losing or giving up ownership, since a copy that is kept would be stale if ownership came back.

@@ -86,7 +86,7 @@ impl Sandbox {
             let home = directory::home(&shared.config.data, tenant.state.id);
             self.count_files(&home)
                 .map_err(|error| Code::Unavailable.because(format!("cannot make its directory: {error}")))?;
-            builder = builder.home(home);
+            builder = tenant.file_guard().into_iter().fold(builder.home(home), Builder::guard_files);
         }
         let builder = (shared.config.customise)(tenant.name(), builder.on_output(move |line| console.print(line)));
         let started = Instant::now();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::storage::{BlobId, Digest, PluginId, Receipt, StorageError, now};
 use crate::token;
+use crate::volume::Volume;
 use crate::{Code, Result};
 
 const FORMAT: u32 = 1;
@@ -70,6 +71,9 @@ pub(crate) struct Entry {
     /// The blobs of uploads that are under way, or whose server died.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arriving: Vec<Arriving>,
+    /// The ids of deleted tenants whose files are on a volume, from which only a server that has it can remove them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doomed_on: Vec<(u64, Volume)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +101,9 @@ pub(crate) struct TenantRecord {
     pub token: Digest,
     pub terms: Terms,
     pub plugins: BTreeMap<String, PluginRecord>,
+    /// Where its files are, once it has written any in a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume: Option<Volume>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -115,6 +122,9 @@ pub(crate) struct VersionRecord {
     pub component: Blob,
     /// A [`hanki::KeyedState`] as JSON, if it has an actor.
     pub state: Option<Blob>,
+    /// One that was stored without saying may do so.
+    #[serde(default = "yes")]
+    pub uses_files: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -200,7 +210,7 @@ impl Grants {
 
 impl Entry {
     pub fn empty() -> Entry {
-        Entry { format: FORMAT, tenant: None, doomed: Vec::new(), arriving: Vec::new() }
+        Entry { format: FORMAT, tenant: None, doomed: Vec::new(), arriving: Vec::new(), doomed_on: Vec::new() }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Entry, StorageError> {
@@ -218,7 +228,7 @@ impl Entry {
     }
 
     pub fn is_untidy(&self) -> bool {
-        !self.doomed.is_empty() || !self.arriving.is_empty()
+        !self.doomed.is_empty() || !self.arriving.is_empty() || !self.doomed_on.is_empty()
     }
 
     pub fn give_up(&mut self, is_due: impl Fn(&Arriving) -> bool) {
@@ -254,6 +264,10 @@ impl VersionRecord {
     pub fn blobs(&self) -> impl Iterator<Item = Blob> + use<> {
         [self.component].into_iter().chain(self.state)
     }
+}
+
+fn yes() -> bool {
+    true
 }
 
 pub(crate) fn random_id() -> u64 {

@@ -151,7 +151,7 @@ impl Service {
                 return Ok(None);
             }
             let (id, terms, plugins) = (random_id(), terms.clone(), Default::default());
-            entry.tenant = Some(TenantRecord { id, token: hash_token(token.as_bytes()), terms, plugins });
+            entry.tenant = Some(TenantRecord { id, token: hash_token(token.as_bytes()), terms, plugins, volume: None });
             Ok(Some(token.clone()))
         });
         made.await.inspect(|token| tracing::info!(tenant = name, is_new = token.is_some(), "set a tenant's terms"))
@@ -178,6 +178,7 @@ impl Service {
             let tenant = entry.tenant.take().ok_or_else(|| missing.clone())?;
             entry.doomed.extend(tenant.plugins.values().map(|plugin| Doomed::Plugin(plugin.id)));
             entry.doomed.push(Doomed::Files(tenant.id));
+            entry.doomed_on.extend(tenant.volume.map(|volume| (tenant.id, volume)));
             Ok(())
         });
         deleted.await.inspect(|()| tracing::info!(tenant = name, "deleted a tenant"))

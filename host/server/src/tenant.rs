@@ -225,7 +225,20 @@ impl TenantState {
         old.plugins.iter().for_each(|(name, deployed)| deployed.give_way_to(new.plugins.get(name), shared));
         // Code under old terms goes with its last actor, and with it whatever that code had started.
         self.actors.evict(|live| !live.runs(&new));
+        if old.record.volume != new.record.volume {
+            self.reroute();
+        }
         self
+    }
+
+    /// Drops the actors that follow the tenant's files, since another server may now run them.
+    pub fn reroute(&self) {
+        let view = self.view();
+        if view.record.volume.is_some() {
+            let following = view.plugins.values().filter(|deployed| deployed.current().record.uses_files);
+            let following = Vec::from_iter(following.map(|deployed| deployed.plugin.id));
+            self.actors.disown(|actor| following.contains(&actor.plugin));
+        }
     }
 
     /// The tenant is deleted.

@@ -114,7 +114,9 @@ async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
         // The next round looks whether they are overdue.
         lock(&shared.registry.untidy).insert(name.into());
     }
-    let (is_overdue, done) = (entry.arriving.iter().any(Arriving::is_overdue), entry.doomed);
+    let (is_overdue, mut done) = (entry.arriving.iter().any(Arriving::is_overdue), entry.doomed);
+    let here = Vec::from_iter(entry.doomed_on.into_iter().filter(|&(_, volume)| shared.has_volume(volume)));
+    done.extend(here.iter().map(|&(tenant, _)| Doomed::Files(tenant)));
     for doomed in &done {
         match *doomed {
             Doomed::Plugin(plugin) => shared.storage.purge(plugin).await?,
@@ -136,6 +138,7 @@ async fn tidy(shared: &Arc<Shared>, name: &str) -> Result<()> {
     shared
         .change(name, move |entry| {
             entry.doomed.retain(|doomed| !done.contains(doomed));
+            entry.doomed_on.retain(|doomed| !here.contains(doomed));
             entry.give_up(Arriving::is_overdue);
             Ok(())
         })

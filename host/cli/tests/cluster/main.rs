@@ -1,6 +1,7 @@
 //! Tests that need `nats-server`, on the PATH or named by `NATS_SERVER`. `.ci/cluster` runs them; `cargo test` does not.
 
 mod faults;
+mod files;
 mod fixture;
 mod history;
 mod measure;

@@ -35,6 +35,17 @@ pub(crate) struct Files {
     is_everything: bool,
     /// Where relative paths start, if not in the working directory. Absolute, with no links.
     home: Option<PathBuf>,
+    pub guard: Option<Guard>,
+}
+
+/// See [`Builder::guard_files`](crate::Builder::guard_files).
+#[derive(Clone)]
+pub(crate) struct Guard(pub Arc<dyn Fn(bool) -> bool + Send + Sync>);
+
+impl std::fmt::Debug for Guard {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Guard")
+    }
 }
 
 struct Grant {
@@ -84,6 +95,9 @@ pub(crate) enum FileError {
     Denied(Access),
     #[error("the cache of compiled code is never granted")]
     Forbidden,
+    /// It ends the call, since a plugin that caught it might take the file for missing.
+    #[error("files cannot be reached now")]
+    Guarded,
     #[error(transparent)]
     Exhausted(#[from] Exhausted),
     #[error("{}", describe(.0))]
@@ -125,7 +139,7 @@ impl Files {
                     _descriptor: None,
                 })
             });
-            Files { grants: grant.into_iter().collect(), forbidden: Vec::new(), is_everything: true, home: None }
+            Files { grants: grant.into_iter().collect(), is_everything: true, ..Files::default() }
         });
         &EVERYTHING
     }
@@ -153,7 +167,7 @@ impl Files {
             forbidden.extend(found.ok().flatten());
         }
         let grants = wanted.map(grant).collect::<Result<_, _>>()?;
-        Ok(Files { grants, forbidden, is_everything: false, home: self.home.clone() })
+        Ok(Files { grants, forbidden, is_everything: false, home: self.home.clone(), guard: self.guard.clone() })
     }
 
     pub fn at_home(self, home: Option<&Path>) -> Result<Files, String> {
@@ -201,6 +215,9 @@ impl Files {
         let grant = holders.min_by_key(|grant| grant.root.as_os_str().len()).ok_or(FileError::Denied(access))?.clone();
         if self.forbidden.iter().any(|cache| path.starts_with(cache)) {
             return Err(FileError::Forbidden);
+        }
+        if self.guard.as_ref().is_some_and(|Guard(allows)| !allows(access == Access::Write)) {
+            return Err(FileError::Guarded);
         }
         let is_at_home = self.home.as_ref() == Some(&grant.root);
         let is_near_cache = self.forbidden.iter().any(|cache| cache.starts_with(&grant.root));

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use hanki_abi::Effects;
 
-pub(crate) use files::{Access, FileError, Files, Follow, Place};
+pub(crate) use files::{Access, FileError, Files, Follow, Guard, Place};
 pub(crate) use hosts::{Hosts, parse_host};
 
 use crate::Host;
@@ -31,6 +31,7 @@ pub struct Grants {
     pub(crate) net: Vec<String>,
     pub(crate) env: Vec<String>,
     pub(crate) home: Option<PathBuf>,
+    pub(crate) guard: Option<Guard>,
 }
 
 impl Grants {
@@ -58,6 +59,10 @@ impl Grants {
         let directory = directory.into();
         self.home = Some(directory.clone());
         self.allow_write(directory)
+    }
+
+    pub fn guard_files(self, allows: impl Fn(bool) -> bool + Send + Sync + 'static) -> Grants {
+        Grants { guard: Some(Guard(Arc::new(allows))), ..self }
     }
 
     pub fn allow_net(mut self, host: impl Into<String>) -> Grants {
@@ -93,8 +98,11 @@ impl Authority {
         if let Some(name) = requested.env.iter().find(|name| !self.has_variable(name)) {
             return Err(format!("cannot grant the variable {name}: its loader lacks --allow-env {name}"));
         }
+        let mut files =
+            self.files.narrowed(&requested.read, &requested.write, host)?.at_home(requested.home.as_deref())?;
+        files.guard = requested.guard.clone().or(files.guard);
         Ok(Authority {
-            files: self.files.narrowed(&requested.read, &requested.write, host)?.at_home(requested.home.as_deref())?,
+            files,
             hosts: self.hosts.narrowed(&requested.net)?,
             variables: requested.env.clone(),
             has_every_variable: false,

@@ -59,6 +59,7 @@ fn answer<T>(path: &str, outcome: Result<T, impl Into<Failure>>) -> Result<(Resu
     };
     let kind = match &error {
         FileError::Denied(_) | FileError::Forbidden => FsError::Denied,
+        FileError::Guarded => return Err(crate::Fault::Overloaded.into()),
         FileError::Exhausted(_) => FsError::QuotaExceeded,
         FileError::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => FsError::Denied,
         error if error.is_not_found() => FsError::NotFound,

@@ -207,7 +207,7 @@ fn terms(state: &State, effects: Effects, options: Option<wit::LoadOptions>) -> 
             limits.timeout = Some(Duration::from_millis(positive("timeout_ms", timeout_ms)?));
             limits.memory = positive("memory_mb", memory_mb)?.saturating_mul(1 << 20).min(u64::MAX - 1);
             let paths = |paths: Vec<String>| paths.into_iter().map(Into::into).collect();
-            let listed = Grants { read: paths(read), write: paths(write), net, env, home: None };
+            let listed = Grants { read: paths(read), write: paths(write), net, env, ..Grants::new() };
             (owner.authority().narrowed(&listed, &own.host)?, Handed::Listed(listed), console)
         }
     };

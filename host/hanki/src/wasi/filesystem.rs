@@ -19,7 +19,9 @@ use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
 use super::streams::{FileStream, OpenFile, PIECE, io_error};
+use crate::Fault;
 use crate::budget::{self, Hold};
+use crate::error::Stop;
 use crate::grants::{Access, FileError, Follow, Place};
 use crate::module::State;
 use crate::sys::disk::{self, HeldOpen, Position};
@@ -325,7 +327,10 @@ impl State {
 }
 
 fn failed(error: FileError) -> FsError {
-    code(&io_error(error)).into()
+    match error {
+        FileError::Guarded => FsError::trap(Stop::from(Fault::Overloaded)),
+        other => code(&io_error(other)).into(),
+    }
 }
 
 fn code(error: &io::Error) -> Code {

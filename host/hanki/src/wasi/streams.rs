@@ -61,7 +61,7 @@ impl Drop for OpenFile {
 /// The error that a native program would get.
 pub(super) fn io_error(error: FileError) -> io::Error {
     match error {
-        FileError::Denied(_) | FileError::Forbidden => Errno::ACCESS.into(),
+        FileError::Denied(_) | FileError::Forbidden | FileError::Guarded => Errno::ACCESS.into(),
         FileError::Exhausted(_) => Errno::DQUOT.into(),
         FileError::Io(error) => error,
     }

@@ -16,7 +16,7 @@
 //! | | `PLUGIN.blob.TEXT` | a component or a layout |
 //! | | `PLUGIN.usage` | how much the plugin stores |
 //! | receipts | `PLUGIN.TEXT` | a [`StoredReceipt`] |
-//! | leases | `live.SERVER`, `leaving.SERVER` | an empty message, which expires |
+//! | leases | `live.SERVER`, `leaving.SERVER`, `VOLUME.SERVER` | an empty message, which expires |
 //!
 //! `TEXT` is [`token`]'s, and the other names are 16 hex digits.
 

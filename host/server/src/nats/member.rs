@@ -16,7 +16,7 @@ use super::post::{Outcome, Post, Purpose};
 use super::store::JetStream;
 use super::stream::{ATTEMPT, Failure};
 use super::upkeep;
-use crate::peers::{Local, Peers};
+use crate::peers::{Local, Peers, Volume};
 use crate::storage::{ActorId, Result, Sequence, StorageError};
 
 /// How long a call waits for its actor to have an owner. It is long enough to see out one's death.
@@ -30,6 +30,7 @@ const LAST_CALLS: Duration = Duration::from_secs(60);
 pub struct Member {
     pub(super) store: Arc<JetStream>,
     pub(super) id: ServerId,
+    pub(super) volumes: Vec<Volume>,
     pub(super) view: watch::Sender<View>,
     /// Has the view brought up to date now.
     pub(super) look: Notify,
@@ -41,12 +42,12 @@ pub struct Member {
 }
 
 impl Member {
-    pub async fn new(store: Arc<JetStream>) -> Result<Arc<Self>> {
+    pub async fn new(store: Arc<JetStream>, volumes: Vec<Volume>) -> Result<Arc<Self>> {
         let (id, start) = (rand::random(), store.records.mark("mark").await?);
         let view = watch::Sender::new(View::new(id, upkeep::read_owners(&store).await?));
         let post = Post::new(store.records.client.clone(), &store.name, id);
         let (look, is_leaving, tasks) = (Notify::new(), AtomicBool::new(false), Mutex::default());
-        Ok(Arc::new(Self { store, id, view, look, is_leaving, start, post, tasks }))
+        Ok(Arc::new(Self { store, id, volumes, view, look, is_leaving, start, post, tasks }))
     }
 
     /// Takes a lease, and from then on a share of the actors. It returns once it has the lease.
@@ -58,14 +59,16 @@ impl Member {
         let run = move |purpose, body| {
             let (member, service) = (member.clone(), service.clone());
             async move {
-                match purpose {
-                    Purpose::Call(partition) if member.view.borrow().route(partition) != Route::Here => {
-                        member.look.notify_one();
-                        None
-                    }
-                    Purpose::Call(_) => Some(service.serve(body).await),
-                    Purpose::Notice => Some(service.hear(body).await),
+                let (partition, volume) = match purpose {
+                    Purpose::Notice => return Some(service.hear(body).await),
+                    Purpose::Call(partition) => (partition, None),
+                    Purpose::CallOn(partition, volume) => (partition, Some(volume)),
+                };
+                if member.view.borrow().route(partition, volume) != Route::Here {
+                    member.look.notify_one();
+                    return None;
                 }
+                Some(service.serve(body).await)
             }
         };
         let mut tasks = self.tasks.lock().await;
@@ -151,7 +154,7 @@ impl Member {
             if let Outcome::Answered(reply) = self.send(server, Purpose::Notice, notice.clone()).await {
                 return Some(reply);
             }
-            if !upkeep::leaseholders(&self.store).await.ok()?.0.contains(&server) {
+            if !upkeep::leaseholders(&self.store).await.ok()?.live.contains(&server) {
                 return None;
             }
             sleep(RETRY).await;
@@ -161,13 +164,18 @@ impl Member {
 
 #[async_trait]
 impl Peers for Member {
-    fn is_here(&self, actor: &ActorId) -> bool {
-        self.view.borrow().route(partition(actor)) == Route::Here
+    fn is_here(&self, actor: &ActorId, volume: Option<Volume>) -> bool {
+        self.view.borrow().route(partition(actor), volume) == Route::Here
+    }
+
+    fn volumes(&self) -> &[Volume] {
+        &self.volumes
     }
 
     async fn forward(
         &self,
         actor: &ActorId,
+        volume: Option<Volume>,
         request: Bytes,
         is_repeatable: bool,
         patience: Duration,
@@ -175,13 +183,14 @@ impl Peers for Member {
         let (partition, deadline) = (partition(actor), Instant::now() + WAIT_FOR_OWNER);
         let (mut changes, mut failed): (_, fn(String) -> StorageError) = (None, StorageError::Unavailable);
         loop {
-            let route = self.view.borrow().route(partition);
+            let route = self.view.borrow().route(partition, volume);
             match route {
                 Route::Here => return Ok(None),
                 Route::CutOff => return Err(failed("NATS cannot be reached, or has no quorum".into())),
                 Route::Wait => {}
                 Route::To(owner) => {
-                    let sending = self.send(owner, Purpose::Call(partition), request.clone());
+                    let purpose = volume.map_or(Purpose::Call(partition), |volume| Purpose::CallOn(partition, volume));
+                    let sending = self.send(owner, purpose, request.clone());
                     match timeout(patience.saturating_add(WAIT_FOR_OWNER), sending).await {
                         Ok(Outcome::Answered(reply)) => return Ok(Some(reply)),
                         Ok(Outcome::NotRun) => {}
@@ -201,7 +210,7 @@ impl Peers for Member {
     async fn tell_all(&self, notice: Bytes, patience: Duration) -> Vec<Bytes> {
         // One that takes its lease after this has yet to read the records, so it needs no telling.
         let live = match upkeep::leaseholders(&self.store).await {
-            Ok((live, _)) => live,
+            Ok(leases) => leases.live,
             Err(_) => self.view.borrow().live.clone(),
         };
         let others = live.into_iter().filter(|&server| server != self.id);

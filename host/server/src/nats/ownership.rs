@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::storage::{ActorId, NOTHING, Sequence};
+use crate::volume::Volume;
 
 pub const PARTITIONS: usize = 256;
 /// JetStream drops a lease that is this old, and then its holder's partitions are given to others.
@@ -43,6 +44,8 @@ pub struct View {
     pub live: Vec<ServerId>,
     /// Those of them that are not draining.
     pub staying: Vec<ServerId>,
+    /// The volumes of those that are staying, in order.
+    pub volumes: Vec<(Volume, ServerId)>,
     pub owners: Owners,
     /// Its own partitions that it takes no more calls for.
     pub releasing: [bool; PARTITIONS],
@@ -81,7 +84,8 @@ impl Default for Owners {
 
 impl View {
     pub fn new(me: ServerId, owners: Owners) -> Self {
-        Self { me, held: None, live: Vec::new(), staying: Vec::new(), owners, releasing: [false; PARTITIONS] }
+        let (live, staying, volumes) = Default::default();
+        Self { me, held: None, live, staying, volumes, owners, releasing: [false; PARTITIONS] }
     }
 
     pub fn has_lease(&self) -> bool {
@@ -98,9 +102,21 @@ impl View {
         self.owners.claims.iter().filter(|claim| claim.owner == Some(self.me)).count()
     }
 
-    pub fn route(&self, partition: Partition) -> Route {
-        match self.owners.claims[usize::from(partition)].owner {
+    /// A call that needs a volume goes to the partition's owner if that has it or none does, and else to one that has.
+    pub fn route(&self, partition: Partition, volume: Option<Volume>) -> Route {
+        let holders = self.volumes.iter().filter(|(held, _)| Some(*held) == volume);
+        let holders = Vec::from_iter(holders.map(|(_, server)| *server));
+        let owner = self.owners.claims[usize::from(partition)].owner;
+        let stand_in = fittest(partition.into(), &holders).filter(|_| owner.is_none_or(|it| !holders.contains(&it)));
+        match owner {
             _ if !self.has_lease() => Route::CutOff,
+            _ if let Some(holder) = stand_in => {
+                if holder == self.me {
+                    Route::Here
+                } else {
+                    Route::To(holder)
+                }
+            }
             Some(owner) if owner == self.me && !self.releasing[usize::from(partition)] => Route::Here,
             Some(owner) if owner != self.me && self.live.contains(&owner) => Route::To(owner),
             _ => Route::Wait,
@@ -176,6 +192,18 @@ mod tests {
     }
 
     #[test]
+    fn a_call_follows_its_volume_while_a_server_has_that() {
+        let mut view = view(SERVERS[0], &shared_by_three(), &SERVERS[..3]);
+        view.volumes = vec![(7, SERVERS[1]), (8, SERVERS[0]), (8, SERVERS[2])];
+        for partition in 0..=Partition::MAX {
+            let usual = view.route(partition, None);
+            assert_eq!(view.route(partition, Some(7)), Route::To(SERVERS[1]));
+            assert_eq!(view.route(partition, Some(8)) == usual, usual != Route::To(SERVERS[1]));
+            assert_eq!(view.route(partition, Some(9)), usual);
+        }
+    }
+
+    #[test]
     fn only_a_server_with_a_steady_lease_takes_from_the_dead() {
         let claims = shared_by_three();
         let mut view = view(SERVERS[0], &claims, &SERVERS[..2]);
@@ -183,7 +211,7 @@ mod tests {
             assert_eq!(*old != new, old.owner == Some(SERVERS[2]));
         }
         view.held = Some((Instant::now() - GRACE, Instant::now()));
-        assert_eq!((view.plan(), view.route(0)), (claims.clone(), Route::CutOff));
+        assert_eq!((view.plan(), view.route(0, None)), (claims.clone(), Route::CutOff));
         view.renew(Instant::now());
         assert_eq!(view.plan(), claims);
     }

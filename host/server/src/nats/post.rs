@@ -15,6 +15,7 @@ use super::cells::part_size;
 use super::format::{from_versioned, versioned};
 use super::ownership::{Partition, ServerId};
 use super::stream::{ATTEMPT, Failure, PATIENCE, request};
+use crate::volume::Volume;
 
 /// A body that is larger stays with its sender, and the receiver fetches it piece by piece at its own pace.
 const WHOLE: usize = 32 << 10;
@@ -34,6 +35,7 @@ pub struct Post {
 pub enum Purpose {
     Call(Partition),
     Notice,
+    CallOn(Partition, Volume),
 }
 
 pub enum Outcome {

@@ -103,7 +103,9 @@ async fn start(mut config: Config, options: &Options) -> Result<(Service, Arc<Me
     if config.admin.is_none() {
         config.admin = Some(shared_admin(&store, &config.data).await?);
     }
-    let member = Member::new(store.clone()).await?;
+    let unusable =
+        |error: io::Error| io::Error::new(error.kind(), format!("cannot use {}: {error}", config.data.display()));
+    let member = Member::new(store.clone(), crate::volume::find_or_make(&config.data).map_err(unusable)?).await?;
     let service = Service::start(config, store, Some(member.clone())).await;
     let service = service.map_err(|error| error.downcast().map_or_else(StartError::Io, StartError::Storage))?;
     member.join(service.local()).await?;

@@ -16,7 +16,7 @@ use super::member::Member;
 use super::ownership::{Claim, Owners, PARTITIONS, ServerId, partition};
 use super::store::JetStream;
 use super::stream::ATTEMPT;
-use crate::peers::Local;
+use crate::peers::{Local, Volume};
 use crate::storage::{ActorId, Result, Sequence, StorageError};
 
 const RENEW_EVERY: Duration = Duration::from_millis(400);
@@ -49,12 +49,21 @@ pub async fn write_owners(store: &JetStream, owners: &Owners) -> Result<Sequence
     store.records.set("owners", owners.sequence, Vec::new(), Some(format::encode(&owners.claims))).await
 }
 
-/// The servers with a lease, and those of them that are not leaving.
-pub async fn leaseholders(store: &JetStream) -> Result<(Vec<ServerId>, Vec<ServerId>)> {
-    let names = store.leases.names("*.*").await?;
-    let under = |kind| names.iter().filter_map(move |name| u64::from_str_radix(name.strip_prefix(kind)?, 16).ok());
-    let staying = under("live.").filter(|&server| !under("leaving.").any(|leaving| leaving == server));
-    Ok((under("live.").collect(), staying.collect()))
+/// The fields are as in a [`View`](super::ownership::View).
+pub struct Leases {
+    pub live: Vec<ServerId>,
+    staying: Vec<ServerId>,
+    volumes: Vec<(Volume, ServerId)>,
+}
+
+pub async fn leaseholders(store: &JetStream) -> Result<Leases> {
+    let (names, number) = (store.leases.names("*.*").await?, |hex| u64::from_str_radix(hex, 16).ok());
+    let under = |kind| names.iter().filter_map(move |name| number(name.strip_prefix(kind)?));
+    let staying = Vec::from_iter(under("live.").filter(|&server| !under("leaving.").any(|leaving| leaving == server)));
+    let volumes = names.iter().filter_map(|name| name.split_once('.').and_then(|(it, at)| number(it).zip(number(at))));
+    let mut volumes = Vec::from_iter(volumes.filter(|(_, server)| staying.contains(server)));
+    volumes.sort_unstable();
+    Ok(Leases { live: under("live.").collect(), staying, volumes })
 }
 
 pub async fn keep_lease(member: Arc<Member>, local: Arc<dyn Local>, mut nudges: Subscriber) {
@@ -86,7 +95,8 @@ pub async fn keep_lease(member: Arc<Member>, local: Arc<dyn Local>, mut nudges: 
 async fn renew(member: &Member, local: &Arc<dyn Local>, following: &mut Following) -> Result<()> {
     let (store, began) = (&member.store, Instant::now());
     let leaving = member.is_leaving.load(Ordering::Relaxed).then_some("leaving");
-    for kind in leaving.into_iter().chain(["live"]) {
+    let volumes = Vec::from_iter(member.volumes.iter().map(|volume| format!("{volume:016x}")));
+    for kind in Vec::from_iter(volumes.iter().map(String::as_str).chain(leaving).chain(["live"])) {
         store.leases.publish(&format!("{kind}.{:016x}", member.id), HeaderMap::new(), Bytes::new()).await?;
     }
     while let Some(record) = store.records.after(following.reached).await? {
@@ -97,21 +107,26 @@ async fn renew(member: &Member, local: &Arc<dyn Local>, following: &mut Followin
         following.reached = record.sequence;
     }
     following.refresh_tenants(local).await;
-    let (live, staying) = leaseholders(store).await?;
+    let Leases { live, staying, volumes } = leaseholders(store).await?;
     if !live.contains(&member.id) {
         return Err(StorageError::Unavailable("the lease ran out as soon as it was taken".into()));
     }
-    let mut lost = [false; PARTITIONS];
+    let (mut lost, mut has_moved) = ([false; PARTITIONS], false);
     member.view.send_modify(|view| {
         if let Some(owners) = following.owners.take().filter(|owners| owners.sequence > view.owners.sequence) {
             lost = view.lost_by(&owners.claims);
-            view.owners = owners;
+            (view.owners, has_moved) = (owners, true);
             tracing::info!(owned = view.owned(), servers = live.len(), "partitions have moved");
         }
-        (view.live, view.staying) = (live, staying);
+        has_moved |= view.volumes != volumes;
+        (view.live, view.staying, view.volumes) = (live, staying, volumes);
         view.renew(began);
     });
     disown(local, lost);
+    if has_moved {
+        let local = local.clone();
+        tokio::task::spawn_blocking(move || local.reroute());
+    }
     Ok(())
 }
 
