@@ -116,6 +116,6 @@ pub enum Part {
 
 impl Layout {
     pub fn holds_handle(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::ActorRef(_) | Part::Future(_) | Part::Module(_) | Part::Conn))
+        self.parts.iter().any(Part::is_handle)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use heck::ToUpperCamelCase;
 use serde::{Deserialize, Serialize};
 use wasmparser::component_types::{
     ComponentAnyTypeId, ComponentDefinedType, ComponentDefinedTypeId, ComponentEntityType, ComponentFuncTypeId,
@@ -11,6 +10,7 @@ use wasmparser::component_types::{
 use wasmparser::types::Types;
 use wasmparser::{BinaryReaderError, Parser, Payload, PrimitiveValType, ValidPayload, Validator, WasmFeatures};
 
+use crate::wit::{camel_name, is_unit, snake_name};
 use crate::{Effects, Field, Integer, Param, Shape, Signature, Variant, wit};
 
 /// How many parts all the signatures may have. Types can share parts, and shapes cannot.
@@ -90,6 +90,21 @@ impl Surface {
             .map(|items| items.into_iter().filter_map(|(name, item)| walk.item(name, item)).collect());
         Surface { imports, exports, parts: most - walk.parts }
     }
+
+    /// Each function that a host may call, with its item and the name that it is called by. The world's own come first,
+    /// and where two have one name, the later is `interface.name`.
+    pub fn callable(&self) -> impl Iterator<Item = (&Item, &Function, String)> {
+        let items =
+            [true, false].into_iter().flat_map(|own| self.exports.iter().filter(move |it| it.is_function == own));
+        let items = items.filter(|item| !item.name.starts_with("hanki:plugin/"));
+        let (functions, mut names) =
+            (items.flat_map(|it| it.functions.iter().map(move |one| (it, one))), HashSet::new());
+        functions.filter(|(_, function)| !function.name.starts_with('[')).map(move |(item, function)| {
+            let interface =
+                if names.insert(&function.name) { String::new() } else { format!("{}.", item.short_name()) };
+            (item, function, snake_name(&(interface + &function.name)))
+        })
+    }
 }
 
 /// Checks all but the bodies of functions, and gives the names of the outermost imports and exports.
@@ -112,21 +127,6 @@ fn validate(bytes: &[u8]) -> Result<(Types, [Vec<&str>; 2]), BinaryReaderError> 
         }
     }
     unreachable!("the parser ends with an error or with the end of the outermost component")
-}
-
-/// `NotFound` for `not-found`; `Utf_8` for `utf-8`, where only a `_` keeps the words apart.
-pub fn camel_name(name: &str) -> String {
-    let apart = || name.split('-').map(|word| word.to_upper_camel_case()).collect::<Vec<_>>().join("_");
-    Some(name.to_upper_camel_case()).filter(|camel| wit::name(camel) == wit::name(name)).unwrap_or_else(apart)
-}
-
-pub fn snake_name(name: &str) -> String {
-    name.replace('-', "_").to_lowercase()
-}
-
-/// Whether an enum with these cases is how Hanki writes `()`, which WIT has no type for.
-pub fn is_unit<'a>(cases: impl Iterator<Item = &'a str>) -> bool {
-    cases.eq(["unit"])
 }
 
 struct Walk<'a> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use honesty::lies;
 
 use crate::actor::{self, Layout, Part};
-use crate::component::{Item, Surface, camel_name};
+use crate::component::{Item, Surface};
 use crate::{Effects, Hackable, MANIFEST_SECTION, Manifest, Shape, Signature, wit};
 
 /// What `hanki meta` shows: `Display` is for people, and the serialized form is its `--json`. Types are as in source.
@@ -125,22 +125,18 @@ impl Description {
             if !declared.contains(&item.name) {
                 let signatures = item.functions.iter().flat_map(|function| &function.signature);
                 let methods = signatures.map(|signature| types.function(signature)).collect();
-                made.externs.push(Extern { name: camel_name(item.short_name()), methods });
+                made.externs.push(Extern { name: wit::camel_name(item.short_name()), methods });
             }
         }
         let exports = manifest.iter().flat_map(|manifest| &manifest.exports);
         let listed: BTreeSet<&String> = exports.flat_map(|export| &export.typed).collect();
-        for item in surface.exports.iter().filter(|item| !listed.contains(&item.name)) {
-            for function in item.functions.iter().filter(|_| !item.name.starts_with("hanki:plugin/")) {
-                match &function.signature {
-                    Ok(run) if item.name.starts_with("wasi:cli/run@") => {
-                        made.main.get_or_insert_with(|| types.function(&run.clone().as_declared()));
-                    }
-                    Ok(signature) => made.exports.push(types.function(signature)),
-                    Err(why) => {
-                        made.unexported.push(crate::Unexported { name: function.name.clone(), reason: why.clone() });
-                    }
+        for (item, function, name) in surface.callable().filter(|(item, ..)| !listed.contains(&item.name)) {
+            match function.signature.clone() {
+                Ok(run) if item.name.starts_with("wasi:cli/run@") => {
+                    made.main.get_or_insert_with(|| types.function(&run.as_declared()));
                 }
+                Ok(signature) => made.exports.push(types.function(&Signature { name, ..signature })),
+                Err(reason) => made.unexported.push(crate::Unexported { name, reason }),
             }
         }
         Ok(Description { types: types.list, ..made })

@@ -17,6 +17,7 @@ mod picture;
 mod required;
 mod sections;
 mod shape;
+mod spelling;
 pub mod trace;
 pub mod wire;
 pub mod wit;

@@ -10,6 +10,13 @@ pub enum Fit {
     NeverThrows,
 }
 
+impl Fit {
+    /// What goes before the function's reply, in wire form.
+    pub const fn prefix(self) -> &'static [u8] {
+        if let Fit::NeverThrows = self { &crate::wire::OK } else { &[] }
+    }
+}
+
 /// Why a function cannot serve as a method. `Display` gives both signatures and the first difference.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected `{expected}`, found `{found}`: {difference}")]

@@ -183,7 +183,11 @@ fn piece(from: &[u8], to: *const u8) -> usize {
     if to.addr().wrapping_sub(from.as_ptr().addr() + 1) % 4096 < 63 { PIECE } else { from.len() }
 }
 
-fn number_size(shape: &Shape) -> Option<usize> {
+/// How the `Ok` of a `Result` starts.
+pub const OK: [u8; 4] = [0; 4];
+
+#[inline]
+pub fn number_size(shape: &Shape) -> Option<usize> {
     match shape {
         Shape::Integer(integer) => Some(integer.bits() as usize / 8),
         Shape::F32 => Some(4),

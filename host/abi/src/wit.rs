@@ -5,10 +5,10 @@ mod read;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use heck::ToKebabCase;
 use wit_parser::{Resolve, WorldId};
 
-pub use read::Requirements;
+pub use crate::spelling::{camel_name, is_built_in, is_unit, name, short_name, snake_name};
+pub use read::{RESERVED, Requirements};
 
 use crate::{Integer, Interface, Shape, Signature};
 
@@ -22,22 +22,6 @@ const KEYWORDS: &[&str] = &[
     "resource", "result", "s16", "s32", "s64", "s8", "static", "stream", "string", "tuple", "type", "u16", "u32", "u64",
     "u8", "use", "variant", "with", "world",
 ];
-
-/// The WIT name for a Hanki name: `add_up!` is `add-up`. Several Hanki names can have the same one.
-pub fn name(hanki: &str) -> String {
-    let kebab = hanki.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_kebab_case();
-    if kebab.starts_with(|c: char| c.is_ascii_alphabetic()) { kebab } else { format!("n{kebab}") }
-}
-
-/// An interface's name without its package and version: `run`, for `wasi:cli/run@0.2.0`.
-pub fn short_name(name: &str) -> &str {
-    name.split('@').next().and_then(|path| path.rsplit('/').next()).unwrap_or(name)
-}
-
-/// Whether an import is one of the interfaces in `wit/` or WASI, and not an `extern`.
-pub fn is_built_in(import: &str) -> bool {
-    ["hanki:sys/", "hanki:plugin/", "wasi:"].iter().any(|prefix| import.starts_with(prefix))
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WitError {

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hanki::{JsonCallError, Module, Value, json};
 
+use crate::Status;
 use crate::options::{Sandbox, Shares, host};
-use crate::{Status, complain};
 
 /// The longest line that `hanki call FILE -` reads.
 const LONGEST_LINE: u64 = 256 << 20;
@@ -26,14 +26,8 @@ pub fn call(sandbox: &Sandbox, shares: &Shares, file: &Path, name: &str, argumen
     let module = shares.apply(builder.terminal())?.only(name).load(file)?;
     match module.call_json_text(name, &arguments) {
         Ok(result) => print(&result).map(|()| Status::Success),
-        Err(JsonCallError::Thrown(thrown)) => {
-            complain(format_args!("error: uncaught throw: {}", hanki::printable(&thrown)));
-            Ok(Status::Failed)
-        }
-        Err(JsonCallError::Fault(report)) => {
-            complain(format_args!("fault: {report}"));
-            Ok(Status::Faulted)
-        }
+        Err(JsonCallError::Thrown(thrown)) => Ok(Status::of_throw(&thrown)),
+        Err(JsonCallError::Fault(report)) => Ok(Status::of_fault(&report.to_string())),
         Err(other) => Err(other.into()),
     }
 }

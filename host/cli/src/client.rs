@@ -11,10 +11,10 @@ use hanki::Value;
 use hanki::compiler::Purpose;
 use ureq::http::Method;
 
+use crate::Status;
 use crate::call::{parse_arguments, print};
 use crate::options::Libraries;
 use crate::serve::{ADMIN_TOKEN, Data, given_admin_token};
-use crate::{Status, complain};
 use connection::{Connection, accepted, variable};
 
 /// One byte more than a server takes.
@@ -175,11 +175,9 @@ impl Remote {
         path.extend(self.key.as_deref().map_or(vec!["call", name], |key| vec!["actors", key, name]));
         let answer = server.ask(Method::POST, &path, &body, self.idempotency_key.as_deref())?;
         if let Some(thrown) = answer.get("thrown") {
-            complain(format_args!("error: uncaught throw: {}", hanki::printable(&thrown.to_string())));
-            Ok(Status::Failed)
+            Ok(Status::of_throw(&thrown.to_string()))
         } else if let Some(fault) = answer["fault"].as_str() {
-            complain(format_args!("fault: {}", hanki::printable(fault)));
-            Ok(Status::Faulted)
+            Ok(Status::of_fault(fault))
         } else {
             print(&accepted(answer)?["ok"].to_string()).map(|()| Status::Success)
         }

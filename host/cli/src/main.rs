@@ -196,7 +196,12 @@ fn arguments() -> impl Iterator<Item = OsString> {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Status> {
     // Given the output itself, it would panic when that is closed.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "hanki", &mut script);
+    let all = Arguments::command();
+    // It would offer hidden commands too.
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("hanki").version(env!("CARGO_PKG_VERSION")).args(all.get_arguments()).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "hanki", &mut script);
     std::io::stdout().write_all(&script)?;
     Ok(Status::Success)
 }

@@ -118,11 +118,7 @@ impl Session {
         };
         match outcome.map_err(anyhow::Error::downcast) {
             Ok(None) => {}
-            Ok(Some(shown)) => {
-                let mut out = io::stdout().lock();
-                let shown = if out.is_terminal() { hanki::printable(&shown) } else { shown.as_str().into() };
-                writeln!(out, "{shown}")?;
-            }
+            Ok(Some(shown)) => crate::call::print(&shown)?,
             Err(_) if matches!(text, "exit" | "quit" | "help") => {
                 complain("the commands are :quit, :help, :type and :reload")
             }

@@ -22,15 +22,19 @@ impl Status {
         match ending {
             // The system keeps only a byte, and would make a success of 256.
             Ending::Exited(status) => Status::Chosen(status.try_into().unwrap_or(u8::MAX)),
-            Ending::Threw(thrown) => {
-                complain(format_args!("error: uncaught throw: {thrown}"));
-                Status::Failed
-            }
-            Ending::Faulted(report) => {
-                complain(format_args!("fault: {report}"));
-                Status::Faulted
-            }
+            Ending::Threw(thrown) => Status::of_throw(&thrown),
+            Ending::Faulted(report) => Status::of_fault(&report.to_string()),
         }
+    }
+
+    pub fn of_throw(thrown: &str) -> Status {
+        complain(format_args!("error: uncaught throw: {}", hanki::printable(thrown)));
+        Status::Failed
+    }
+
+    pub fn of_fault(report: &str) -> Status {
+        complain(format_args!("fault: {}", hanki::printable(report)));
+        Status::Faulted
     }
 
     pub fn of_error(error: anyhow::Error) -> Status {

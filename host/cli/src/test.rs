@@ -1,5 +1,6 @@
 //! `hanki test`.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Context, Result};
 use hanki::compiler::Purpose;
 use hanki::{Builder, Ending, Module, printable};
+use walkdir::WalkDir;
 
 use crate::options::{Sandbox, Shares, host};
 use crate::{Status, report, source};
@@ -85,15 +87,16 @@ fn test_file(
 
 /// The source files under a directory, in order. Hidden entries, `target`, empty files and links to directories are passed over.
 fn walk(directory: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    let entries = directory.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = entries.with_context(|| format!("cannot look through {}", directory.display()))?;
-    entries.sort_by_key(|entry| entry.file_name());
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        let path = entry.path();
-        let path = path.strip_prefix(".").unwrap_or(&path);
-        if entry.file_type()?.is_dir() && entry.file_name() != "target" {
-            walk(path, files)?;
-        } else if path.extension().is_some_and(|ending| ending == "hk")
+    let is_wanted = |name: &OsStr| !name.as_encoded_bytes().starts_with(b".") && name != "target";
+    for entry in WalkDir::new(directory)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|it| is_wanted(it.file_name()))
+    {
+        let entry = entry.with_context(|| format!("cannot look through {}", directory.display()))?;
+        let path = entry.path().strip_prefix(".").unwrap_or(entry.path());
+        if path.extension().is_some_and(|ending| ending == "hk")
             && path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
         {
             files.push(path.to_owned());

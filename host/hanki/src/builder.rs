@@ -111,6 +111,11 @@ impl<P: Plugin> Builder<P> {
         Builder { settings, plugin: PhantomData }
     }
 
+    /// Gives it these grants, in place of any so far.
+    pub fn grants(self, grants: Grants) -> Self {
+        self.with(|settings| settings.grants = grants)
+    }
+
     /// Lets it read that directory tree, or that one file.
     pub fn allow_read(self, path: impl Into<PathBuf>) -> Self {
         self.with(|settings| settings.grants.read.push(path.into()))

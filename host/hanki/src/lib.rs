@@ -81,6 +81,7 @@ pub use program::{Ending, Tests};
 pub use reflection::{Environment, Prompt, PromptError, ReflectError};
 pub use serde_json::{Value, json};
 pub use status::{Health, Remains, Status};
+pub use sys::disk::is_draft;
 pub use text::printable;
 pub use watch::{WatchEvent, Watcher};
 

@@ -29,6 +29,9 @@ impl Limits {
     /// [`memory`](Self::memory), so that an actor which has filled its memory can still recover and be reloaded.
     pub const RESERVE: u64 = 4;
 
+    /// What a file or a directory counts as against [`disk`](Self::disk), besides its content.
+    pub const ENTRY_BYTES: u64 = 4096;
+
     /// The defaults for a loaded module.
     pub const MODULE: Limits = Limits {
         timeout: Some(Duration::from_secs(5)),

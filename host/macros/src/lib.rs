@@ -3,6 +3,8 @@
 mod data;
 mod interface;
 mod method;
+#[allow(dead_code, reason = "it is `hanki-abi`'s file, of which only a part is needed")]
+mod spelling;
 mod wit;
 
 use proc_macro::TokenStream;

@@ -8,8 +8,6 @@ use syn::{
     parse_quote,
 };
 
-/// How many parameters a direct call can have.
-const MOST_DIRECT: usize = 6;
 const SCALARS: [&str; 11] = ["bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"];
 
 pub struct Method {
@@ -110,7 +108,7 @@ impl Method {
             .zip(&self.types)
             .map(param)
             .collect::<Option<_>>()
-            .filter(|_| is_plain && self.names.len() <= MOST_DIRECT)
+            .filter(|_| is_plain && self.names.len() <= crate::spelling::MOST_WORDS)
     }
 
     /// For each parameter, the type to read from a plugin and whether the method borrows it. `None` if one cannot be read.

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use heck::{ToSnakeCase, ToUpperCamelCase};
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{Error, Ident, LitStr, Result, Token};
 use wit_parser::{Docs, Function, Resolve, Type, TypeDefKind, TypeId, WorldItem, WorldKey};
+
+use crate::spelling::{camel_name, is_built_in, is_unit, snake_name};
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let arguments = Punctuated::<LitStr, Token![,]>::parse_terminated.parse2(input)?;
@@ -37,12 +38,9 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     )];
     let mut loose = Vec::new();
     for (key, item) in &world.imports {
-        let is_built_in = ["wasi:", "hanki:sys/", "hanki:plugin/"]
-            .iter()
-            .any(|prefix| resolve.name_world_key(key).starts_with(prefix));
         match (key, item) {
             (_, WorldItem::Function(function)) => loose.push(function),
-            (_, WorldItem::Interface { id, .. }) if !is_built_in => {
+            (_, WorldItem::Interface { id, .. }) if !is_built_in(&resolve.name_world_key(key)) => {
                 let interface = &resolve.interfaces[*id];
                 let name = if let WorldKey::Name(name) = key { Some(name.clone()) } else { interface.name.clone() };
                 interfaces.push((name.unwrap_or_default(), &interface.docs, functions(&resolve, item)));
@@ -62,7 +60,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
                 .into_iter()
                 .map(|function| types.method(function))
                 .collect::<std::result::Result<Vec<_>, _>>();
-            let (name, about, methods) = (ident(&name.to_upper_camel_case()), docs(about), methods.map_err(failed)?);
+            let (name, about, methods) = (ident(&camel_name(&name)), docs(about), methods.map_err(failed)?);
             expanded
                 .extend(crate::interface::expand(syn::parse2(quote!(#about pub trait #name { #(#methods)* }))?, true)?);
         }
@@ -91,7 +89,7 @@ impl Types<'_> {
     fn method(&mut self, function: &Function) -> Converted {
         let mut params = Vec::new();
         for param in &function.params {
-            let name = ident(&param.name.to_snake_case());
+            let name = ident(&snake_name(&param.name));
             let ty = match (&param.ty, self.kind(&param.ty)) {
                 (Type::String, _) => quote!(&str),
                 (_, Some(TypeDefKind::List(element))) => self.rust(&element).map(|element| quote!(&[#element]))?,
@@ -100,7 +98,7 @@ impl Types<'_> {
             params.push(quote!(#name: #ty));
         }
         let (name, about, result) =
-            (ident(&function.name.to_snake_case()), docs(&function.docs), self.optional(&function.result)?);
+            (ident(&snake_name(&function.name)), docs(&function.docs), self.optional(&function.result)?);
         Ok(quote!(#about fn #name(#(#params),*) -> #result;))
     }
 
@@ -142,7 +140,7 @@ impl Types<'_> {
                     tuple.types.iter().map(|part| self.rust(part)).collect::<std::result::Result<Vec<_>, _>>()?;
                 return Ok(quote!((#(#parts,)*)));
             }
-            TypeDefKind::Enum(cases) if cases.cases.iter().map(|case| &*case.name).eq(["unit"]) => {
+            TypeDefKind::Enum(cases) if is_unit(cases.cases.iter().map(|case| &*case.name)) => {
                 (quote!(struct), Vec::new())
             }
             TypeDefKind::Enum(cases) => {
@@ -153,8 +151,7 @@ impl Types<'_> {
             }
             TypeDefKind::Record(record) => {
                 let fields = record.fields.iter().map(|field| {
-                    let (name, about, ty) =
-                        (ident(&field.name.to_snake_case()), docs(&field.docs), self.rust(&field.ty)?);
+                    let (name, about, ty) = (ident(&snake_name(&field.name)), docs(&field.docs), self.rust(&field.ty)?);
                     Ok(quote!(#about pub #name: #ty))
                 });
                 (quote!(struct), fields.collect())
@@ -163,21 +160,21 @@ impl Types<'_> {
         };
         let members = members.into_iter().collect::<std::result::Result<Vec<_>, String>>()?;
         // Types of different interfaces may share a name.
-        let base = definition.name.as_deref().unwrap_or_default().to_upper_camel_case();
+        let base = camel_name(definition.name.as_deref().unwrap_or_default());
         let mut names =
             [base.clone()].into_iter().chain((2..).map(|number| format!("{base}{number}"))).map(|name| ident(&name));
         let name =
             names.find(|name| self.declared.values().all(|taken| taken != name)).expect("there is no end of numbers");
         let about = docs(&definition.docs);
         self.declarations.extend(
-            quote!(#about #[derive(Clone, Debug, PartialEq, ::hanki::Data)] pub #keyword #name { #(#members),* }),
+            quote!(#about #[allow(non_camel_case_types)] #[derive(Clone, Debug, PartialEq, ::hanki::Data)] pub #keyword #name { #(#members),* }),
         );
         self.declared.insert(id, name.clone());
         Ok(quote!(#name))
     }
 
     fn case(&mut self, name: &str, about: &Docs, payload: &Option<Type>) -> Converted {
-        let (name, about) = (ident(&name.to_upper_camel_case()), docs(about));
+        let (name, about) = (ident(&camel_name(name)), docs(about));
         let payload = payload.as_ref().map(|ty| self.rust(ty).map(|ty| quote!((#ty)))).transpose()?;
         Ok(quote!(#about #name #payload))
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use hanki::{Keyed, ModuleLoadError};
 
 use crate::notices::{HOLD_AGAIN, Notice};
-use crate::plugin::{Plugin, cache_path, stored_state};
+use crate::plugin::{Plugin, stored_state};
 use crate::quota::Ticket;
 use crate::receipt::{Once, reused};
 use crate::record::{
@@ -12,7 +12,7 @@ use crate::record::{
 };
 use crate::registry::{TRIES, contended, no_tenant};
 use crate::storage::{PluginId, now};
-use crate::{Code, Error, Result, Tenant, token};
+use crate::{Code, Error, Result, Tenant, cache, token};
 
 /// How many uploads with idempotency keys a tenant may make in a day. Each lengthens its record for that long.
 const MOST_REMEMBERED: usize = 1000;
@@ -44,7 +44,7 @@ impl Tenant {
             check_count(&view.record, &name, once)?;
             let built = tenant.build(&name, &code).await?;
             let component = blob(built.component);
-            let cached = cache_path(&tenant.shared.config.data, &component.0);
+            let cached = component.0;
             let outcome = async {
                 let mut candidate = tenant.try_out(&name, component, built.machine_code).await?;
                 let outcome = tenant.install(&name, &mut candidate, once).await;
@@ -54,7 +54,7 @@ impl Tenant {
             let outcome = outcome.await;
             match &outcome {
                 Ok(version) => tracing::info!(tenant = tenant.name(), plugin = name, version, "deployed a plugin"),
-                Err(_) => _ = tokio::fs::remove_file(cached).await,
+                Err(_) => cache::remove(&tenant.shared, &cached),
             }
             outcome
         })
@@ -63,7 +63,7 @@ impl Tenant {
 
     /// Loads the code and starts an actor, to see that both can be done.
     async fn try_out(&self, name: &str, component: (Blob, Bytes), machine_code: Vec<u8>) -> Result<Candidate> {
-        let compiled = self.keep(name, component.0, machine_code).await?;
+        let compiled = cache::keep(&self.shared, name, &component.0, machine_code).await?;
         let (tenant, plugin, uses_files) = (self.clone(), Plugin::new(PluginId(0), name), compiled.uses_files());
         let keyed = crate::blocking(move || tenant.state.view().sandbox.load(&tenant, &plugin, &compiled)).await?;
         let trial = keyed.clone();

@@ -10,11 +10,14 @@
 //!
 //! No name in it comes from a request.
 
+use std::cell::Cell;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
+
+use hanki::Limits;
 
 use crate::storage::Sqlite;
 use crate::token;
@@ -23,8 +26,8 @@ pub(crate) const ADMIN_TOKEN: &str = "admin-token";
 pub(crate) const FILES: &str = "files";
 /// A process that was just killed may take this long to let go of its lock.
 const DYING: Duration = Duration::from_millis(500);
-/// What each file or directory counts as besides its content, as in [`hanki::Limits::disk`].
-const ENTRY_BYTES: u64 = 4096;
+/// A backup goes over the files until it finds no new one, or this often.
+const PASSES: usize = 4;
 
 /// Makes the directory if it is missing, and locks it for as long as the file is open.
 pub(crate) fn claim(data: &Path, name: &str) -> io::Result<File> {
@@ -74,8 +77,16 @@ pub fn back_up(data: &Path, target: &Path) -> io::Result<()> {
             return Err(io::Error::other("a backup cannot go among the tenants' files"));
         }
         Sqlite::back_up(data, &draft)?;
+        let has_found_more = Cell::new(true);
         let copy = |path: &Path, found: &fs::Metadata| {
             let to = draft.join(path.strip_prefix(data).expect("it was found there"));
+            match to.symlink_metadata() {
+                Ok(there) if there.is_dir() || !found.is_dir() => return Ok(()),
+                // What is beneath must not be written through a link that had this name before.
+                Ok(_) => fs::remove_file(&to)?,
+                Err(_) => {}
+            }
+            has_found_more.set(true);
             if found.is_dir() {
                 make(&to)
             } else if found.is_symlink() {
@@ -91,7 +102,10 @@ pub fn back_up(data: &Path, target: &Path) -> io::Result<()> {
                 io::copy(&mut from, &mut to).and_then(|_| to.sync_all())
             }
         };
-        [ADMIN_TOKEN, FILES].iter().try_for_each(|name| walk(&data.join(name), copy))?;
+        // What is renamed during one pass may be seen under neither name.
+        for _ in (0..PASSES).take_while(|_| has_found_more.take()) {
+            [ADMIN_TOKEN, FILES].iter().try_for_each(|name| walk(&data.join(name), copy))?;
+        }
         File::open(&draft)?.sync_all()?;
         fs::rename(&draft, &target)
     });
@@ -102,14 +116,17 @@ pub(crate) fn home(data: &Path, tenant: u64) -> PathBuf {
     data.join(FILES).join(format!("{tenant:016x}"))
 }
 
-/// What is in a tenant's directory counts as.
-pub(crate) fn size_within(home: &Path) -> io::Result<u64> {
+/// What is in a tenant's directory counts as. The drafts of writes that were cut short before `started` are removed.
+pub(crate) fn size_within(home: &Path, started: SystemTime) -> io::Result<u64> {
     let mut total = 0u64;
-    walk(home, |_, found| {
-        total += ENTRY_BYTES + if found.is_dir() { 0 } else { found.len() };
+    walk(home, |path, found| {
+        if found.is_file() && hanki::is_draft(path) && found.modified()? < started {
+            return fs::remove_file(path);
+        }
+        total += Limits::ENTRY_BYTES + if found.is_dir() { 0 } else { found.len() };
         Ok(())
     })?;
-    Ok(total.saturating_sub(ENTRY_BYTES))
+    Ok(total.saturating_sub(Limits::ENTRY_BYTES))
 }
 
 pub(crate) fn make(directory: &Path) -> io::Result<()> {
@@ -132,13 +149,9 @@ pub(crate) fn publish(path: &Path, bytes: &[u8], is_synced: bool) -> io::Result<
 
 /// Visits a tree from the top, following no link. What goes meanwhile is passed over.
 fn walk(top: &Path, mut visit: impl FnMut(&Path, &fs::Metadata) -> io::Result<()>) -> io::Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(path) = pending.pop() {
-        let visited = path.symlink_metadata().and_then(|found| {
-            visit(&path, &found)?;
-            let mut entries = found.is_dir().then(|| path.read_dir()).transpose()?.into_iter().flatten();
-            entries.try_for_each(|entry| entry.map(|entry| pending.push(entry.path())))
-        });
+    for entry in walkdir::WalkDir::new(top).follow_root_links(false) {
+        let found = entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(io::Error::from);
+        let visited = found.and_then(|(found, entry)| visit(entry.path(), &found));
         visited.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     }
     Ok(())

@@ -23,6 +23,7 @@
 #![recursion_limit = "256"]
 
 mod actors;
+mod cache;
 mod calls;
 mod compile;
 mod deploy;

@@ -79,7 +79,7 @@ impl Local for Service {
     }
 
     fn reroute(&self) {
-        self.0.registry.all().iter().for_each(|tenant| tenant.reroute());
+        self.0.registry.all().iter().for_each(|tenant| tenant.reroute(&self.0));
     }
 
     async fn disown(&self, is_lost: &(dyn for<'a> Fn(&'a ActorId) -> bool + Send + Sync)) {

@@ -1,26 +1,25 @@
 //! A tenant's plugin and its versions, each loaded when it is needed and dropped when it is not.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
-use hanki::{Builder, Compiled, Group, Keyed, KeyedState, Module, ModuleLoadError, Origin};
+use hanki::{Builder, Compiled, Group, Keyed, KeyedState, Module};
 use tokio::sync::watch;
 
 use crate::compile::Built;
 use crate::record::{Blob, PluginRecord, VersionRecord};
 use crate::service::Shared;
 use crate::storage::{PluginId, StorageError};
-use crate::{Code, ConsoleLine, Error, Result, Tenant, Terms, directory, lock, token};
+use crate::{Code, ConsoleLine, Error, Result, Tenant, Terms, cache, directory, lock};
 
 /// What is kept of a plugin's console.
 const CONSOLE_BYTES: usize = 64 << 10;
 const LONGEST_LINE: usize = 4 << 10;
-pub(crate) const CACHE: &str = "cache";
 
 /// What a tenant's code runs under.
 pub(crate) struct Sandbox {
@@ -78,13 +77,12 @@ impl Sandbox {
     /// Starts the code under these terms. It blocks, and may run the plugin's own start-up.
     pub fn load(&self, tenant: &Tenant, plugin: &Arc<Plugin>, compiled: &Compiled) -> Result<Keyed> {
         let (Terms { limits, grants }, shared, console) = (&self.terms, &tenant.shared, plugin.clone());
-        let mut builder: Builder<Module> = shared.host.plugin().limits(limits.for_plugin()).group(&self.group);
-        builder = grants.net.iter().fold(builder, Builder::allow_net);
-        builder = grants.env.iter().fold(builder, Builder::allow_env);
+        let mut builder: Builder<Module> =
+            shared.host.plugin().grants(grants.for_plugin()).limits(limits.for_plugin()).group(&self.group);
         // A grant takes a descriptor, which most plugins have no use for.
         if compiled.uses_files() {
             let home = directory::home(&shared.config.data, tenant.state.id);
-            self.count_files(&home)
+            self.count_files(&home, shared.started)
                 .map_err(|error| Code::Unavailable.because(format!("cannot make its directory: {error}")))?;
             builder = tenant.file_guard().into_iter().fold(builder.home(home), Builder::guard_files);
         }
@@ -95,10 +93,10 @@ impl Sandbox {
         Ok(loaded?)
     }
 
-    fn count_files(&self, home: &Path) -> std::io::Result<()> {
+    fn count_files(&self, home: &Path, started: SystemTime) -> std::io::Result<()> {
         directory::make(home)?;
         if self.has_counted_files.get().is_none() {
-            let size = directory::size_within(home)?.min(self.terms.limits.for_plugin().disk);
+            let size = directory::size_within(home, started)?.min(self.terms.limits.for_plugin().disk);
             self.has_counted_files.get_or_init(|| _ = self.group.add_disk(size));
         }
         Ok(())
@@ -197,8 +195,7 @@ impl Deployed {
                 version.unload().inspect(Keyed::unload);
             }
             if new.and_then(|new| new.version(version.record.number)).is_none() {
-                let cached = cache_path(&shared.config.data, &version.record.component);
-                tokio::task::spawn_blocking(|| std::fs::remove_file(cached));
+                cache::remove(shared, &version.record.component);
             }
         }
     }
@@ -238,15 +235,13 @@ impl Version {
         if let Some(keyed) = lock(&self.loaded).clone() {
             return Ok(keyed);
         }
-        let (shared, name) = (&tenant.shared, self.plugin.name.clone());
-        let (host, path) = (shared.host.clone(), cache_path(&shared.config.data, &self.record.component));
-        let cached = crate::blocking(move || from_machine_code(&host, &name, std::fs::read(path).ok()?).ok()).await;
-        let compiled = match cached {
+        let (shared, name) = (&tenant.shared, &self.plugin.name);
+        let compiled = match cache::read(shared, name, &self.record.component).await {
             Some(compiled) => compiled,
             None => {
                 let _rebuilding = tenant.state.rebuilding.lock().await;
-                let built = tenant.build(&self.plugin.name, &self.component(shared).await?).await?;
-                tenant.keep(&self.plugin.name, self.record.component, built.machine_code).await?
+                let built = tenant.build(name, &self.component(shared).await?).await?;
+                cache::keep(shared, name, &self.record.component, built.machine_code).await?
             }
         };
         let _loading = tenant.state.loading.lock().await;
@@ -271,20 +266,6 @@ impl Tenant {
             built = built => built,
         }
     }
-
-    /// Loads machine code that was just built, and caches it if there is room.
-    pub(crate) async fn keep(&self, plugin: &str, component: Blob, machine_code: Vec<u8>) -> Result<Compiled> {
-        let (shared, name) = (self.shared.clone(), plugin.to_owned());
-        crate::blocking(move || {
-            let path = cache_path(&shared.config.data, &component);
-            let made = directory::make(&shared.config.data.join(CACHE));
-            if let Err(error) = made.and_then(|()| directory::publish(&path, &machine_code, false)) {
-                tracing::warn!(%error, "cannot cache machine code");
-            }
-            Ok(from_machine_code(&shared.host, &name, machine_code)?)
-        })
-        .await
-    }
 }
 
 pub(crate) async fn stored_state(shared: &Shared, plugin: PluginId, state: &Blob) -> Result<KeyedState> {
@@ -293,17 +274,7 @@ pub(crate) async fn stored_state(shared: &Shared, plugin: PluginId, state: &Blob
         .map_err(|why| StorageError::Unreadable(format!("a layout is malformed: {why}")))?)
 }
 
-pub(crate) fn cache_path(data: &Path, component: &Blob) -> PathBuf {
-    data.join(CACHE).join(token::text(&component.id))
-}
-
 async fn blob(shared: &Shared, plugin: PluginId, blob: &Blob) -> Result<Bytes> {
     let found = shared.storage.blob(plugin, &blob.id).await?;
     found.ok_or_else(|| Code::Unavailable.because("that version of the plugin has just been replaced"))
-}
-
-fn from_machine_code(host: &hanki::Host, name: &str, bytes: Vec<u8>) -> Result<Compiled, ModuleLoadError> {
-    // SAFETY: the bytes come from `precompile`, straight or by way of the cache, which is private to this user and
-    // outside every tenant's directory. Their checksum finds a file that a crash left unfinished.
-    host.compile::<Module>(unsafe { Origin::precompiled(name, bytes) })
 }

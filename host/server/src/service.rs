@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hanki::{Builder, Host, HostBuilder, Module};
 use tokio::sync::{Notify, Semaphore, broadcast};
@@ -54,6 +54,7 @@ pub(crate) struct Shared {
     pub releases: broadcast::Sender<u64>,
     pub compilers: Semaphore,
     pub load: Arc<Load>,
+    pub started: SystemTime,
     _lock: File,
 }
 
@@ -103,7 +104,18 @@ impl Service {
         let (host, cores) = (config.host.clone().build()?, std::thread::available_parallelism().map_or(1, usize::from));
         let ((registry, load), releases) = (Default::default(), broadcast::Sender::new(1024));
         let compilers = Semaphore::new(cores.max(4));
-        let shared = Arc::new(Shared { config, host, storage, peers, registry, releases, compilers, load, _lock });
+        let shared = Arc::new(Shared {
+            config,
+            host,
+            storage,
+            peers,
+            registry,
+            releases,
+            compilers,
+            load,
+            started: SystemTime::now(),
+            _lock,
+        });
         for (name, record) in shared.storage.tenants().await.map_err(io::Error::other)? {
             shared.apply(&name, Some(record)).map_err(io::Error::other)?;
         }

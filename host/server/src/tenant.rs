@@ -1,6 +1,7 @@
 //! One tenant: what it can do, and what this server holds for it.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};
 
 use hanki::{Group, Origin, Value};
@@ -63,6 +64,8 @@ pub(crate) struct TenantState {
     pub turnstile: Turnstile,
     pub actors: Arc<Table>,
     pub running: Running,
+    /// How often a plugin has reached for files that are on another server.
+    pub guarded: AtomicU64,
     /// Each is held by one at a time, so that a tenant takes at most one thread for it.
     pub deploying: tokio::sync::Mutex<()>,
     pub rebuilding: tokio::sync::Mutex<()>,
@@ -206,6 +209,7 @@ impl TenantState {
             turnstile: Turnstile::default(),
             actors,
             running,
+            guarded: 0.into(),
             deploying,
             rebuilding,
             loading,
@@ -226,18 +230,18 @@ impl TenantState {
         // Code under old terms goes with its last actor, and with it whatever that code had started.
         self.actors.evict(|live| !live.runs(&new));
         if old.record.volume != new.record.volume {
-            self.reroute();
+            self.reroute(shared);
         }
         self
     }
 
-    /// Drops the actors that follow the tenant's files, since another server may now run them.
-    pub fn reroute(&self) {
+    /// Drops the actors that follow the tenant's files, if another server now runs them.
+    pub fn reroute(&self, shared: &Shared) {
         let view = self.view();
-        if view.record.volume.is_some() {
+        if let (Some(peers), volume @ Some(_)) = (&shared.peers, view.record.volume) {
             let following = view.plugins.values().filter(|deployed| deployed.current().record.uses_files);
             let following = Vec::from_iter(following.map(|deployed| deployed.plugin.id));
-            self.actors.disown(|actor| following.contains(&actor.plugin));
+            self.actors.disown(|actor| following.contains(&actor.plugin) && !peers.is_here(actor, volume));
         }
     }
 

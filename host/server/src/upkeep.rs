@@ -1,14 +1,13 @@
-//! Work in the background: dropping what is idle, and removing what was deleted.
+//! Work in the background: looking over new tenants, dropping what is idle, and removing what was deleted.
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::plugin::{CACHE, cache_path};
 use crate::record::{Arriving, Doomed};
 use crate::service::Shared;
-use crate::{Code, Result, directory, lock};
+use crate::{Code, Result, Tenant, cache, directory, lock};
 
 /// Each takes a few mappings, and some a descriptor.
 const MOST_LOADED: usize = 2048;
@@ -20,6 +19,24 @@ const RETRY: Duration = Duration::from_secs(2);
 pub(crate) fn start(shared: &Arc<Shared>) {
     tokio::spawn(drop_what_is_idle(Arc::downgrade(shared)));
     tokio::spawn(remove_what_is_doomed(Arc::downgrade(shared)));
+    tokio::spawn(look_over_new_tenants(Arc::downgrade(shared)));
+    tokio::spawn(crate::actors::rousing::keep_rousing(Arc::downgrade(shared)));
+}
+
+/// Finds what each tenant had stored before this server knew of it.
+async fn look_over_new_tenants(shared: Weak<Shared>) {
+    let mut done = HashSet::new();
+    while let Some(shared) = shared.upgrade() {
+        let earlier = std::mem::take(&mut done);
+        for state in shared.registry.all() {
+            let (id, tenant) = (state.id, Tenant { shared: shared.clone(), state });
+            if earlier.contains(&id) || tenant.claim_what_is_here().await.and(tenant.measure_storage().await).is_ok() {
+                done.insert(id);
+            }
+        }
+        drop(shared);
+        tokio::time::sleep(RETRY / 2).await;
+    }
 }
 
 pub(crate) fn middle(mut times: Vec<Instant>) -> Option<Instant> {
@@ -29,7 +46,7 @@ pub(crate) fn middle(mut times: Vec<Instant>) -> Option<Instant> {
 
 async fn drop_what_is_idle(shared: Weak<Shared>) {
     let Some((load, idle)) = shared.upgrade().map(|shared| (shared.load.clone(), shared.config.idle)) else { return };
-    let (started, mut has_swept) = (std::time::SystemTime::now(), false);
+    let mut has_swept = false;
     let mut next_round = tokio::time::Instant::now() + idle / ROUNDS;
     loop {
         let is_round = tokio::time::timeout_at(next_round, load.is_crowded.notified()).await.is_err()
@@ -42,7 +59,7 @@ async fn drop_what_is_idle(shared: Weak<Shared>) {
                 drop_plugins(&shared);
             }
             if sweeps {
-                sweep_cache(&shared, started);
+                cache::sweep(&shared);
             }
         })
         .await;
@@ -71,19 +88,6 @@ fn drop_plugins(shared: &Shared) {
     for (at, (rounds, version)) in loaded.into_iter().enumerate() {
         if at >= MOST_LOADED || rounds >= 5 * u64::from(ROUNDS) {
             version.unload();
-        }
-    }
-}
-
-/// Removes the machine code that an earlier process left behind.
-fn sweep_cache(shared: &Shared, started: std::time::SystemTime) {
-    let (data, views) = (&shared.config.data, Vec::from_iter(shared.registry.all().iter().map(|tenant| tenant.view())));
-    let versions = views.iter().flat_map(|view| view.record.plugins.values()).flat_map(|plugin| &plugin.versions);
-    let wanted: HashSet<_> = versions.map(|version| cache_path(data, &version.component)).collect();
-    for file in std::fs::read_dir(data.join(CACHE)).into_iter().flatten().flatten() {
-        let is_old = || file.metadata().and_then(|found| found.modified()).is_ok_and(|written| written < started);
-        if !wanted.contains(&file.path()) && is_old() {
-            let _ = std::fs::remove_file(file.path());
         }
     }
 }

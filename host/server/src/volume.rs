@@ -6,13 +6,14 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::plugin::Version;
-use crate::record::random_id;
+use crate::record::{Entry, random_id};
 use crate::service::Shared;
-use crate::{Code, Error, Tenant, directory};
+use crate::{Code, Error, Result, Tenant, directory};
 
 pub type Volume = u64;
 
@@ -55,19 +56,22 @@ impl Tenant {
 
     /// Says whether a plugin may read, or write, its tenant's files on this server. `None` if it always may.
     pub(crate) fn file_guard(&self) -> Option<impl Fn(bool) -> bool + Send + Sync + 'static> {
-        let own = *self.shared.peers.as_ref()?.volumes().first()?;
+        self.shared.peers.as_ref()?;
         // The tenant holds the plugin, which holds this.
         let (shared, state) = (Arc::downgrade(&self.shared), Arc::downgrade(&self.state));
         let runtime = tokio::runtime::Handle::current();
         Some(move |is_write: bool| {
             let Some((shared, state)) = shared.upgrade().zip(state.upgrade()) else { return false };
-            let volume = state.view().record.volume;
-            if volume.is_some() || !is_write {
-                return volume.is_none_or(|volume| shared.has_volume(volume));
-            }
-            let (done, claimed) = mpsc::channel();
-            runtime.spawn(async move { done.send(Tenant { shared, state }.claim(own).await) });
-            claimed.recv_timeout(PATIENCE).unwrap_or(false)
+            let (volume, tenant) = (state.view().record.volume, Tenant { shared, state });
+            let is_allowed = if volume.is_none() && is_write {
+                let ((done, claimed), tenant) = (mpsc::channel(), tenant.clone());
+                runtime.spawn(async move { done.send(tenant.claim().await) });
+                claimed.recv_timeout(PATIENCE).is_ok_and(|claimed| claimed.unwrap_or(false))
+            } else {
+                volume.is_none_or(|volume| tenant.shared.has_volume(volume))
+            };
+            tenant.state.guarded.fetch_add((!is_allowed).into(), SeqCst);
+            is_allowed
         })
     }
 
@@ -75,18 +79,34 @@ impl Tenant {
     pub(crate) fn explain(&self, version: &Version, error: Error) -> Error {
         match self.volume_for(version).filter(|&volume| !self.shared.has_volume(volume)) {
             Some(volume) if error.code() == Code::Overloaded => Code::Unavailable
-                .because(format!("the tenant's files are on the volume {volume:016x}, whose server cannot be reached")),
+                .because(format!("the tenant's files are on another server, which has the volume {volume:016x}")),
             _ => error,
         }
     }
 
+    /// Files that an import or an earlier release has left here are the tenant's, unless another server was quicker.
+    pub(crate) async fn claim_what_is_here(&self) -> Result<()> {
+        let home = directory::home(&self.shared.config.data, self.state.id);
+        let has_files = move || home.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        if self.shared.peers.is_some() && crate::blocking(has_files).await && !self.claim().await? {
+            tracing::warn!(tenant = self.name(), "its files are on another server, and those here are not used");
+        }
+        Ok(())
+    }
+
     /// Whether the files are on this server afterwards.
-    async fn claim(self, own: Volume) -> bool {
-        let id = self.state.id;
-        let claimed = self.shared.change(self.name(), move |entry| {
-            let record = entry.tenant.as_mut().filter(|record| record.id == id);
-            Ok(record.map(|record| *record.volume.get_or_insert(own)))
-        });
-        matches!(claimed.await, Ok(Some(volume)) if self.shared.has_volume(volume))
+    async fn claim(&self) -> Result<bool> {
+        let (id, own) = (self.state.id, self.shared.peers.as_ref().and_then(|peers| peers.volumes().first().copied()));
+        let enter = move |entry: &mut Entry| {
+            Ok(entry.tenant.as_mut().filter(|record| record.id == id).and_then(|record| {
+                record.volume = record.volume.or(own);
+                record.volume
+            }))
+        };
+        let volume = match self.state.view().record.volume {
+            None => self.shared.change(self.name(), enter).await?,
+            known => known,
+        };
+        Ok(volume.is_some_and(|volume| self.shared.has_volume(volume)))
     }
 }

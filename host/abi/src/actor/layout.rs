@@ -6,6 +6,10 @@ use super::{Actor, Layout, Part};
 use crate::Shape;
 
 impl Part {
+    pub fn is_handle(&self) -> bool {
+        matches!(self, Part::ActorRef(_) | Part::Future(_) | Part::Module(_) | Part::Conn)
+    }
+
     /// The positions of the parts directly inside this one, in order.
     pub fn inner(&self) -> Vec<u32> {
         match self {

@@ -6,13 +6,14 @@ use std::fmt::Write;
 use wit_parser::{Resolve, WorldId, WorldItem};
 
 use super::{WitError, is_built_in, name};
-use crate::component::{Function, Item, Surface, camel_name};
+use crate::component::{Function, Item, Surface};
 use crate::display::declare;
+use crate::spelling::camel_name;
 use crate::{Interface, Method, Shape, Signature};
 
 /// Words that cannot name a function or a parameter, or that the starter needs for itself. A `_` after one is lost in WIT.
 #[rustfmt::skip]
-const RESERVED: &[&str] = &[
+pub const RESERVED: &[&str] = &[
     "and", "await", "break", "catch", "const", "continue", "def", "do", "else", "elsif", "end", "false", "for", "if",
     "impl", "in", "main", "match", "not", "or", "panic", "pub", "return", "self", "spawn", "struct", "then", "throw",
     "trait", "true", "try", "use", "var", "while",

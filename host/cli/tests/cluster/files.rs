@@ -23,6 +23,10 @@ pub actor Diary
     state.count
   end
 
+  on later!(text: string) [io, fs]
+    send self.note!(text)
+  end
+
   on count!() -> int
     state.count
   end
@@ -75,9 +79,12 @@ fn files_are_the_same_through_every_server_and_wait_for_the_one_that_has_them() 
         assert!(status == 503 && answer["message"].as_str().unwrap().contains("tenant's files"), "{answer}");
     }
 
+    assert_eq!(call(&tenant, other, "actors/1/later", None, json!(["n"])), ok(()));
+
     servers.restart(holder);
+    eventually("the mail is handled", || call(&tenant, other, "call/read", None, json!([])) == ok("abcdefghijkln"));
     eventually("it writes", || call(&tenant, other, "actors/0/note", Some("once"), json!(["m"])) == ok(2));
-    assert_eq!(call(&tenant, other, "call/read", None, json!([])), ok("abcdefghijklm"));
+    assert_eq!(call(&tenant, other, "call/read", None, json!([])), ok("abcdefghijklnm"));
 
     servers.stop(holder);
     assert_eq!(servers.client(ADMIN).send(other, "DELETE", "/v1/tenants/t", None, String::new()).0, 200);
@@ -100,4 +107,17 @@ fn servers_that_share_their_files_stand_in_for_each_other() {
     [0, 1].into_iter().for_each(|server| servers.stop(server));
     assert_eq!(call(&tenant, 2, "actors/0/note", None, json!(["m"])), ok(2));
     assert_eq!(call(&tenant, 2, "call/read", None, json!([])), ok("abcdefghijklm"));
+}
+
+#[test]
+fn files_that_are_on_a_server_already_are_the_tenants() {
+    let nats = Nats::start(1);
+    let mut servers = Servers::start(&nats, 2);
+    let tenant = diary(&servers);
+    assert_eq!(call(&tenant, 1, "call/read", None, json!([])), ok("none"));
+    servers.stop(1);
+    let mut homes = servers.data(1).join("files").read_dir().unwrap().map(|home| home.unwrap().path());
+    std::fs::write(homes.find(|home| !home.ends_with("volumes")).unwrap().join("diary"), "imported").unwrap();
+    servers.restart(1);
+    eventually("it is read", || call(&tenant, 0, "call/read", None, json!([])) == ok("imported"));
 }

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use hanki_server::nats::Options;
+use hanki_server::storage::{ActorId, PluginId, Storage};
 use serde_json::{Value, json};
 
 use crate::nats::{Nats, open};
@@ -51,4 +52,14 @@ fn format_1() {
     for (key, ids) in [vec![7, 8], (0..1500).collect(), vec![], vec![9]].into_iter().enumerate() {
         assert_eq!(tenant.ok(0, key, "ids", json!([])), json!(ids));
     }
+}
+
+/// The message is a cell with an empty value, as `format.rs` describes one.
+#[tokio::test(flavor = "multi_thread")]
+async fn format_1_lists_restless_actors() {
+    let nats = Nats::start(1);
+    let listed = json!({ "seq": 1, "subject": "hanki.data.restless.00000000000000ff.kYWRh", "summary": "1 1 0 0 0", "data": "AQAAAAAAAAAAAQAAAA==" });
+    restore(&nats, &json!({ "hanki_data": [listed] })).await;
+    let ada = ActorId { plugin: PluginId(255), key: "ada".into() };
+    assert_eq!(open(&Options::new(nats.urls())).await.restless().await, Ok(vec![ada]));
 }

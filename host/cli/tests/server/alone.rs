@@ -214,3 +214,26 @@ fn what_was_stored_in_format_2_still_opens() {
     // It was told to tick 4 times, and had done so once.
     until("its mail is handled", || acme.call("clock/actors/cy/add", json!([0])) == 4);
 }
+
+/// A server wrote `fixtures/store-3.sqlite` and was killed, just after an actor of `store-3.hk` was told to take 5 steps.
+#[test]
+fn what_was_stored_in_format_3_still_opens() {
+    let data = tempfile::tempdir().unwrap();
+    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-3.sqlite")).unwrap();
+    let server = Server::start_on(Some(data.path().into()));
+    let token = include_str!("fixtures/store-3.token").trim().into();
+    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    until("its mail is handled", || acme.has_printed("job", "done 5"));
+}
+
+#[test]
+fn the_draft_of_a_write_that_was_killed_is_removed() {
+    let (mut server, acme) = deployed("world", WORLD);
+    acme.call("world/call/save", json!([".draft-of-a-letter", "kept"]));
+    server.kill();
+    let home = server.data.join("files").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::write(home.join(".draft-0123456789abcdef"), "half").unwrap();
+    server.restart();
+    assert_eq!(server.find(&acme).call("world/call/load", json!([".draft-of-a-letter"])), "kept");
+    assert_eq!(home.read_dir().unwrap().count(), 1);
+}

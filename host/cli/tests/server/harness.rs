@@ -184,6 +184,11 @@ impl Tenant {
         on.ask(Some(&self.token), method, &format!("/v1/tenants/{}/plugins/{path}", self.name), key, body)
     }
 
+    pub fn has_printed(&self, plugin: &str, text: &str) -> bool {
+        let console = self.ask("GET", &format!("{plugin}/console"), None, "").success();
+        console["lines"].as_array().unwrap().iter().any(|line| line["text"] == text)
+    }
+
     pub fn deploy(&self, plugin: &str, code: impl AsRef<[u8]>) -> Reply {
         self.ask("PUT", plugin, None, code)
     }

@@ -138,8 +138,7 @@ impl Builder {
     }
 
     pub fn poke(&mut self, address: Operand, offset: u32, value: Operand) {
-        let args: Operands = Operands::from([Operand::NULL, address, value]);
-        self.push(Op::Store(Width::Whole, offset), &args, &[]);
+        self.push(Op::Store(Width::Whole, offset), &[Operand::NULL, address, value], &[]);
     }
 
     pub fn finish(mut self) -> Function {

@@ -14,6 +14,11 @@ macro_rules! kinds {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(super) enum Kind { $($other,)* $($word,)* $($mark,)* }
 
+        #[test]
+        fn the_source_made_from_wit_avoids_every_reserved_word() {
+            $(assert!(hanki_abi::wit::RESERVED.contains(&$word_text), $word_text);)*
+        }
+
         impl Kind {
             pub fn of_word(word: &str) -> Kind {
                 match word { $($word_text => Kind::$word,)* _ => Kind::Name }

@@ -229,6 +229,11 @@ impl KeyedTurn<'_> {
         changes
     }
 
+    /// Ends the actor before it can begin on more of its mail, so that the changes just taken are all that it did.
+    pub fn close(self) {
+        self.turn.actor.close();
+    }
+
     /// Puts its journal into a new snapshot, which its next changes then hold.
     pub fn compact(&mut self) -> Result<(), FaultReport> {
         self.turn.save().map_err(Stop::into_report)

@@ -169,6 +169,10 @@ impl Promise {
         self.outcome.get()?.as_ref().ok()
     }
 
+    pub(super) fn fault(&self) -> Option<&FaultReport> {
+        self.outcome.get()?.as_ref().err()?.as_ref()
+    }
+
     pub(super) fn settle(&self, outcome: Result<Answer, Stop>) {
         let failure = |stop| if let Stop::Released = stop { None } else { Some(Stop::into_report(stop)) };
         let _ = self.outcome.set(outcome.map_err(failure));

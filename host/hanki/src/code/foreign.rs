@@ -1,8 +1,6 @@
 //! What a component has by its WIT types alone: the exports of one from another language, and typed imports.
 
-use std::collections::HashSet;
-
-use hanki_abi::component::{Item, Surface, snake_name};
+use hanki_abi::component::Surface;
 use hanki_abi::{Signature, Unexported, wit};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use wasmparser::BinaryReaderError;
@@ -21,36 +19,30 @@ impl Typed {
     pub fn of(component: &[u8], has_manifest: bool) -> Result<Typed, BinaryReaderError> {
         let mut surface = Surface::of_component(component, has_manifest)?;
         surface.imports.retain(|item| !wit::is_built_in(&item.name));
-        surface.exports.retain(|item| !has_manifest && !item.name.starts_with("hanki:plugin/snapshots@"));
+        surface.exports.retain(|_| !has_manifest);
         Ok(Typed(surface))
     }
 
     pub fn size(&self) -> usize {
         self.0.parts * PART_BYTES
     }
-}
 
-/// Its functions, those of its exported interfaces included. Where two have one name, the later is `interface.name`.
-pub(super) fn exports(component: &Component, mut items: Vec<Item>) -> (Vec<Function>, Vec<Unexported>) {
-    let (mut functions, mut unexported, mut names) = (Vec::new(), Vec::new(), HashSet::new());
-    items.sort_by_key(|item| !item.is_function);
-    for item in items {
-        let (index, interface) = (component.get_export_index(None, &*item.name), item.short_name().to_owned());
-        for function in item.functions.into_iter().filter(|function| !function.name.starts_with('[')) {
+    pub fn exports(&self, component: &Component) -> (Vec<Function>, Vec<Unexported>) {
+        let (mut functions, mut unexported) = (Vec::new(), Vec::new());
+        for (item, function, name) in self.0.callable() {
+            let index = component.get_export_index(None, &*item.name);
             let typed =
                 if item.is_function { index } else { component.get_export_index(index.as_ref(), &*function.name) };
-            let is_first = names.insert(function.name.clone());
-            let name = snake_name(&if is_first { function.name } else { format!("{interface}.{}", function.name) });
-            match function.signature {
+            match function.signature.clone() {
                 Ok(signature) => {
-                    let (signature, odd_type) = (Signature { name, ..signature }, function.odd_type);
+                    let (signature, odd_type) = (Signature { name, ..signature }, function.odd_type.clone());
                     functions.push(Function { signature, typed, direct: None, entry: None, actor: None, odd_type })
                 }
                 Err(reason) => unexported.push(Unexported { name, reason }),
             }
         }
+        (functions, unexported)
     }
-    (functions, unexported)
 }
 
 /// As JSON, since shapes leave out their empty fields and the cache's own encoding cannot.

@@ -273,7 +273,7 @@ impl Code {
                 (exports.into_iter().map(function).collect(), unexported, externs, main.map(|main| main.entry), tests)
             }
             None => {
-                let (functions, unexported) = foreign::exports(component, facts.typed.0.exports);
+                let (functions, unexported) = facts.typed.exports(component);
                 (functions, unexported, Vec::new(), None, Vec::new())
             }
         };

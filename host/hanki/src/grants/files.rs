@@ -188,6 +188,7 @@ impl Files {
         self.grants.extend(other.grants.iter().cloned());
         self.forbidden.extend(other.forbidden.iter().cloned());
         self.is_everything |= other.is_everything;
+        self.guard = self.guard.take().or_else(|| other.guard.clone());
     }
 
     /// Directories that hold the grants, under each name that code may know them by.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use hanki_abi::wire::{self, Reader, WireError};
 use hanki_abi::{Fit, Interface, Method, Signature, wit};
 
-use super::typed::OK;
 use super::{Module, State, bind};
 use crate::code::{Need, Wanted};
 use crate::error::{HOST_FUNCTION, Stop};
@@ -138,7 +137,7 @@ pub(crate) fn call_extern(
     let link = link.ok_or_else(|| Stop::trap("a call of an extern that the manifest does not have"))?;
     let signature = &link.interface.methods[link.method].signature;
     wire::validate(arguments, signature.params.iter().map(|param| &param.shape))?;
-    let mut reply = if link.fit == Fit::NeverThrows { OK.to_vec() } else { Vec::new() };
+    let mut reply = link.fit.prefix().to_vec();
     let outcome = match &link.provider {
         Provider::Module(module) => match module.call_for_guest(&link.interface, link.method, arguments) {
             Ok(Some(answer)) if reply.is_empty() => Ok(answer),

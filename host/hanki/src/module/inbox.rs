@@ -138,10 +138,7 @@ impl Instance {
 fn scalar_size(shape: &Shape) -> Option<usize> {
     match shape {
         Shape::String | Shape::Bytes => None,
-        Shape::Integer(integer) => Some(integer.bits() as usize / 8),
-        Shape::F32 => Some(4),
-        Shape::F64 => Some(8),
-        _ => Some(1),
+        other => hanki_abi::wire::number_size(other).or(Some(1)),
     }
 }
 

@@ -183,14 +183,13 @@ impl std::fmt::Debug for Inner {
 }
 
 fn field_with_handle(layout: &Layout) -> Option<&str> {
-    use actor::Part;
     // A part that one field has reached holds no handle, or that field would have been the one.
     let mut is_seen = vec![false; layout.parts.len()];
     let mut holds_one = |field: u32| {
         let mut pending = vec![field];
         while let Some(at) = pending.pop() {
             match &layout.parts[at as usize] {
-                Part::ActorRef(_) | Part::Future(_) | Part::Module(_) | Part::Conn => return true,
+                part if part.is_handle() => return true,
                 part if !std::mem::replace(&mut is_seen[at as usize], true) => pending.extend(part.inner()),
                 _ => {}
             }

@@ -1,8 +1,8 @@
 //! Gives a component the imports that it really has, and no others.
 
-use hanki_abi::component::{Function, Item, camel_name};
+use hanki_abi::component::{Function, Item};
 use hanki_abi::wire::Reader;
-use hanki_abi::wit::is_built_in;
+use hanki_abi::wit::{camel_name, is_built_in};
 use hanki_abi::{Interface, Method};
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Component, InstancePre, Linker, LinkerInstance};

@@ -35,7 +35,7 @@ pub use keyed::{Keyed, KeyedState};
 pub(crate) use limiter::{Funding, Limiter};
 pub(crate) use link::link;
 pub(crate) use reload::Change;
-pub(crate) use typed::{OK, with_arguments};
+pub(crate) use typed::with_arguments;
 
 use crate::actors::{Actor, Program, Tree, stored};
 use crate::budget::{Hold, Idle, Resource};

@@ -14,8 +14,6 @@ use crate::{CallError, Data};
 
 /// The most that a thread keeps of its buffer for arguments, and an instance of its buffer for replies.
 const KEPT_BYTES: usize = 256 << 10;
-/// The wire form of `Ok`.
-pub(crate) const OK: [u8; 4] = [0; 4];
 
 thread_local! {
     static ARGUMENTS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -53,8 +51,7 @@ impl Module {
             if let (Some(reply), Some(Some(target))) =
                 (&reply, instance.state().version.compiled.bound.targets.get(method))
             {
-                let own = if target.fit == Fit::NeverThrows { &reply[OK.len()..] } else { reply };
-                wire::validate(own, [&target.reply]).map_err(Stop::from)?;
+                wire::validate(&reply[target.fit.prefix().len()..], [&target.reply]).map_err(Stop::from)?;
             }
             Ok(Ok(reply))
         };
@@ -96,7 +93,7 @@ impl Instance {
         let Some(Some(target)) = self.state().version.compiled.bound.targets.get(method) else { return Ok(None) };
         let (function, fit) = (target.function, target.fit);
         let reply = self.call_function(function, arguments)?;
-        Ok(Some(if fit == Fit::NeverThrows { [&OK[..], &reply].concat().into() } else { reply }))
+        Ok(Some(if fit == Fit::Exact { reply } else { [fit.prefix(), &reply].concat().into() }))
     }
 
     /// The unchecked reply of one of the code's functions, by whichever way in it has.

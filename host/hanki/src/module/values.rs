@@ -1,7 +1,7 @@
 //! The wire form to and from Wasmtime's dynamic values, for functions that have only their WIT types.
 
-use hanki_abi::component::is_unit;
 use hanki_abi::wire::{Reader, WireError, write_count};
+use hanki_abi::wit::is_unit;
 use wasmtime::component::{Func, Type, Val};
 
 use super::Instance;

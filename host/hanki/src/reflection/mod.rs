@@ -23,7 +23,7 @@ use crate::call::{self, Frame};
 use crate::code::{self, Tier, Wanted};
 use crate::engine::stack;
 use crate::error::Stop;
-use crate::module::{Change, Funding, Instance, OK, State, Version};
+use crate::module::{Change, Funding, Instance, State, Version};
 use crate::owner::Owner;
 use crate::{Compiled, Module, ModuleLoadError};
 use tools::{Built, Question};
@@ -105,7 +105,9 @@ impl Mirror {
     pub fn eval(&self, path: &str, source: &str, asked: Asked) -> Result<Vec<u8>, Refusal> {
         let path = self.directory()?.at(path).map_err(Refusal::Unknown)?.path.clone();
         let (built, version) = self.probe(Question::new(path, self.within_limit(source)?, self.actor(), asked))?;
-        self.run(&built, &version, |instance| Ok(instance.call_entry(built.entry, &[])?[OK.len()..].to_vec()))
+        self.run(&built, &version, |instance| {
+            Ok(instance.call_entry(built.entry, &[])?[hanki_abi::wire::OK.len()..].to_vec())
+        })
     }
 
     pub fn set(&self, path: &str, name: &str, source: &str) -> Result<(), Refusal> {

@@ -16,8 +16,8 @@ use crate::grants::{Access, FileError, Follow, Place};
 use crate::lock;
 use crate::owner::Owner;
 
-/// What making a file or a directory counts as.
-const ENTRY_BYTES: u64 = 4096;
+const DRAFT: &str = ".draft-";
+const ENTRY_BYTES: u64 = crate::Limits::ENTRY_BYTES;
 
 /// The inodes of the files that guests hold open. Removing one of those frees no space.
 static HELD_OPEN: Mutex<Vec<u64>> = Mutex::new(Vec::new());
@@ -43,7 +43,7 @@ impl HeldOpen {
     pub fn freed_by_closing(&self, file: &File) -> u64 {
         let is_last = || lock(&HELD_OPEN).iter().filter(|&&inode| inode == self.0).count() == 1;
         let removed = file.metadata().ok().filter(|found| found.nlink() == 0 && is_last());
-        removed.map_or(0, |found| ENTRY_BYTES + found.len().min(found.blocks() * 512))
+        removed.map_or(0, |found| ENTRY_BYTES + occupied(found.len(), found.blocks()))
     }
 }
 
@@ -78,6 +78,12 @@ pub(crate) fn put(owner: &Owner, path: &Path, data: &[u8], appends: bool) -> Res
     })
 }
 
+/// Whether that is the name of a write's draft under a [home](crate::Builder::home). One stays if its process is killed.
+pub fn is_draft(path: &Path) -> bool {
+    let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(DRAFT));
+    number.is_some_and(|number| number.len() == 16 && number.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
 fn is_replaceable(found: &Metadata) -> bool {
     found.is_file() && cap_std::fs::MetadataExt::nlink(found) == 1 && !found.permissions().readonly()
 }
@@ -86,7 +92,7 @@ fn is_replaceable(found: &Metadata) -> bool {
 /// Elsewhere than at home a file has an owner and watchers that would not follow.
 fn replace(owner: &Owner, place: &Place, data: &[u8], old: Option<&Metadata>) -> Result<(), FileError> {
     let ((directory, path), new) = (place.at()?, ENTRY_BYTES + data.len() as u64);
-    let draft = path.with_file_name(format!(".draft-{:016x}", rand::random::<u64>()));
+    let draft = path.with_file_name(format!("{DRAFT}{:016x}", rand::random::<u64>()));
     // A file system that compresses frees less than the length, but writing as much again is no growth.
     let rewritten = ENTRY_BYTES + old.map_or(0, Metadata::len).min(data.len() as u64);
     let freed = old.map(freed).filter(|&freed| freed > 0).map_or(0, |freed| freed.max(rewritten));
@@ -189,8 +195,13 @@ fn charged<R>(owner: &Owner, bytes: u64, change: impl FnOnce() -> io::Result<R>)
 fn shrink(owner: &Owner, file: &File, new: u64) -> io::Result<()> {
     let old = file.metadata()?;
     file.set_len(new)?;
-    owner.budget.give(Resource::Disk, old.len().min(old.blocks() * 512).saturating_sub(new));
+    owner.budget.give(Resource::Disk, occupied(old.len(), old.blocks()).saturating_sub(new));
     Ok(())
+}
+
+/// A file with holes takes less than its length.
+fn occupied(length: u64, blocks: u64) -> u64 {
+    length.min(blocks * 512)
 }
 
 /// What is given back when this name goes.
@@ -201,7 +212,7 @@ fn freed(found: &Metadata) -> u64 {
     } else if found.nlink() > 1 || lock(&HELD_OPEN).contains(&found.ino()) {
         0
     } else {
-        ENTRY_BYTES + found.len().min(found.blocks() * 512)
+        ENTRY_BYTES + occupied(found.len(), found.blocks())
     }
 }
 

@@ -113,6 +113,7 @@ pub(crate) fn find(files: &Files, path: &str, places: impl Iterator<Item = PathB
             }
             Err(error) if error.is_not_found() => format!("{name} (not found)"),
             Err(FileError::Io(error)) => return Err(describe(&error)),
+            Err(error @ FileError::Guarded) => return Err(error.to_string()),
             Err(_) => format!("{name} (not allowed; allow it with --allow-read {})", quoted(&name)),
         };
         if !tried.contains(&failure) {

@@ -12,7 +12,7 @@ use super::{Context, Imports, loader};
 use crate::budget::{Hold, Resource};
 use crate::code::Wanted;
 use crate::error::Stop;
-use crate::module::{Instance, OK, State, Version};
+use crate::module::{Instance, State, Version};
 use crate::{ModuleLoadError, call, lock, text};
 
 /// What one version of a program has required.
@@ -178,7 +178,7 @@ fn call(
             Way::Entry(entry) => instance.call_entry(entry, arguments)?.into(),
         };
         wire::validate(&reply, [shape]).map_err(Stop::from)?;
-        Ok(Ok(if *fit == Fit::NeverThrows { [&OK[..], &reply].concat() } else { reply.into_owned() }))
+        Ok(Ok([fit.prefix(), &reply].concat()))
     });
     outcome.map_err(Failure::Faulted)?.map_err(Failure::Unloadable)
 }

@@ -205,6 +205,9 @@ fn a_plugin_loads_others_only_from_where_the_host_says() {
     assert!(!open(host().plugin().allow_read(ROOT)));
     assert!(!open(host().plugin().allow_load(format!("{ROOT}/wit"))));
     assert!(open(host().plugin().allow_load(format!("{ROOT}/plugins"))));
+    assert!(!open(
+        hanki::Host::builder().compilations(0).build().unwrap().plugin().allow_load(format!("{ROOT}/plugins"))
+    ));
 }
 
 #[test]

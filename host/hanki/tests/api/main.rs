@@ -16,6 +16,7 @@ mod probe;
 mod reflection;
 mod resources;
 mod server;
+mod spelling;
 #[cfg(target_arch = "x86_64")]
 mod tiers;
 mod wasi;

@@ -104,3 +104,20 @@ fn files_work_inside_the_directories_that_the_host_opens() {
         assert_eq!(shown, "Denied\n", "{path}");
     }
 }
+
+#[test]
+fn a_guard_ends_the_call_of_a_plugin_that_would_catch_an_error() {
+    let text = "def main!() [fs]\n try\n _ = fs.exists!('a')\n fs.write!('a', '')\n catch _: FsError\n ()\n end\n end";
+    for target in [Target::Wasi, BuildOptions::default().target] {
+        let checked = hanki::check(&host(), source(text), &[], Default::default()).unwrap();
+        let built = checked.build(&BuildOptions { target, ..Default::default() }).unwrap().component;
+        let home = tempfile::tempdir().unwrap();
+        for may_write in [false, true] {
+            let builder =
+                host().plugin::<hanki::Module>().home(home.path()).guard_files(move |is_write| may_write || !is_write);
+            let ending = builder.run(hanki::Origin::bytes("main.wasm", built.clone()), Vec::new()).unwrap();
+            let is_stopped = matches!(&ending, hanki::Ending::Faulted(it) if it.fault == hanki::Fault::Overloaded);
+            assert_eq!((is_stopped, home.path().join("a").exists()), (!may_write, may_write), "{ending:?}");
+        }
+    }
+}

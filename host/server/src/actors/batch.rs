@@ -1,6 +1,8 @@
 //! One round of an actor's driver: run what has come, write once, answer.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -9,6 +11,7 @@ use hanki::{Changes, KeyedTurn};
 use super::{Driver, Live, Mail, Stored};
 use crate::plugin::{AtGate, Sandbox};
 use crate::storage::{Change, Receipt};
+use crate::tenant::TenantState;
 use crate::{Code, Error, Result};
 
 /// No message is added to a batch that has run for this long, so that answers do not wait for those behind them.
@@ -24,6 +27,12 @@ struct Batch {
     waiting: VecDeque<Mail>,
     answered: Vec<(Mail, Result<String>)>,
     changes: Changes,
+    /// The actor is about to leave memory.
+    is_last: bool,
+    /// There if its plugin uses files.
+    tenant: Option<Arc<TenantState>>,
+    /// It may have met the guard on files, unheard, in mail that it sent itself. That has to run again where they are.
+    is_spoilt: bool,
 }
 
 impl Driver {
@@ -35,19 +44,24 @@ impl Driver {
         // A repeat of a message in this batch has to wait for that one's receipt.
         let fits = |mail: &&Mail| mail.call.name.is_some() && mail.call.once.is_none_or(|once| seen.insert(once.id));
         let count = self.mail.iter().take_while(fits).count();
-        self.run(live, count).await
+        self.run(live, count, false).await
     }
 
     /// Has the actor handle up to that many of the mail.
-    async fn run(&mut self, live: Box<Live>, count: usize) -> Result<()> {
+    async fn run(&mut self, mut live: Box<Live>, count: usize, is_last: bool) -> Result<()> {
+        if !live.is_restless {
+            live.guarded = self.tenant.state.guarded.load(SeqCst);
+        }
         let (waiting, sandbox) = (self.mail.drain(..count).collect(), live.version.sandbox.clone());
-        let mut batch = Batch { live, waiting, answered: Vec::new(), changes: Changes::None };
+        let tenant = live.version.record.uses_files.then(|| self.tenant.state.clone());
+        let mut batch =
+            Batch { live, waiting, answered: Vec::new(), changes: Changes::None, is_last, tenant, is_spoilt: false };
         let meter = &self.tenant.state.meter;
         if meter.in_place(&sandbox.group, || batch.run(&sandbox, true)).is_none() {
             let keyed = batch.live.actor.plugin().clone();
             batch = meter.on_worker(&keyed, move || (batch.run(&sandbox, false), batch).1).await;
         }
-        let Batch { mut live, waiting, answered, changes } = batch;
+        let Batch { mut live, waiting, answered, changes, is_spoilt, .. } = batch;
         waiting.into_iter().rev().for_each(|mail| self.mail.push_front(mail));
         let receipts = answered.iter().filter_map(|(mail, answer)| mail.call.once?.receipt(answer)).collect();
         let change = match changes {
@@ -62,7 +76,8 @@ impl Driver {
         // Even a fault tells of the state, so it is answered only once storage has shown that state to be the last.
         let has_run = answered.iter().any(|(_, answer)| !matches!(answer, Err(Error::Refused(..))));
         let written = match has_run || change != Change::None {
-            true => self.write(&mut live.stored, change, receipts).await,
+            _ if is_spoilt => Err(Code::Overloaded.because("the tenant's files cannot be reached; nothing was stored")),
+            true => self.store(&mut live, change, receipts).await,
             false => Ok(()),
         };
         for (mail, answer) in answered {
@@ -76,21 +91,26 @@ impl Driver {
     /// if mail has been answered without it, or there is nothing to do.
     async fn prepare(&mut self) -> Result<Option<(Box<Live>, Option<AtGate>)>> {
         let view = self.tenant.state.view();
-        let old = self.live.take_if(|live| !live.runs(&view) || live.actor.has_ended());
+        let old = self
+            .live
+            .take_if(|live| !live.runs(&view) || live.actor.has_ended() || (self.is_leaving && live.is_restless));
         // What it has sent to itself so far is handled by the code that sent it.
         if let Some(old) = old.filter(|old| old.is_restless && old.stored.version == Some(old.version.record.number)) {
-            self.run(old, 0).await?;
+            self.run(old, 0, true).await?;
             self.live = None;
         }
         let (mut stored, found) = match &self.live {
             Some(live) => (live.stored, None),
-            None if self.mail.is_empty() => return Ok(None),
+            None if self.mail.is_empty() && !self.is_roused => return Ok(None),
             None => {
                 self.mail.iter_mut().for_each(|mail| mail.is_first = false);
                 self.read().await?
             }
         };
-        if self.answer_repeats().await? {
+        if self.is_roused && stored.version.is_none() {
+            // It has been forgotten.
+            return self.tenant.shared.storage.set_restless(&self.id, false).await.map(|()| None).map_err(Error::from);
+        } else if self.answer_repeats().await? {
             return Ok(None);
         } else if let Some(mail) = self.mail.pop_front_if(|mail| mail.call.name.is_none()) {
             self.live = None;
@@ -111,7 +131,7 @@ impl Driver {
             deployed = self.deployed()?;
         }
         match self.live.take() {
-            Some(live) if std::sync::Arc::ptr_eq(&live.version, deployed.current()) => Ok(Some((live, entering))),
+            Some(live) if Arc::ptr_eq(&live.version, deployed.current()) => Ok(Some((live, entering))),
             // The plugin has changed meanwhile, which the next round deals with.
             Some(live) => Ok(self.live.replace(live).and(None)),
             None => match self.wake(&deployed, stored, found).await {
@@ -151,6 +171,14 @@ impl Driver {
         Ok(None)
     }
 
+    async fn store(&self, live: &mut Live, change: Change, receipts: Vec<Receipt>) -> Result<()> {
+        if live.is_restless && !live.is_listed {
+            self.tenant.shared.storage.set_restless(&self.id, true).await?;
+            live.is_listed = true;
+        }
+        self.write(&mut live.stored, change, receipts).await
+    }
+
     async fn write(&self, stored: &mut Stored, change: Change, receipts: Vec<Receipt>) -> Result<()> {
         let (storage, mut next) = (&self.tenant.shared.storage, *stored);
         let length = |bytes: &Bytes| bytes.len() + OVERHEAD;
@@ -182,7 +210,7 @@ impl Batch {
     /// Runs at least one message, if there is one, and takes the changes. With `is_in_place` it gives up, having
     /// taken none, on whatever might hold up the thread.
     fn run(&mut self, sandbox: &Sandbox, is_in_place: bool) -> Option<()> {
-        let Live { actor, stored, is_restless, .. } = &mut *self.live;
+        let Live { actor, stored, is_restless, guarded, .. } = &mut *self.live;
         let mut turn = match if is_in_place { Ok(actor.turn_if_quick()?) } else { actor.turn() } {
             Ok(turn) => turn,
             Err(why) => {
@@ -207,6 +235,10 @@ impl Batch {
                 stored.appends = 0;
             }
             self.changes = turn.changes();
+        }
+        self.is_spoilt = self.tenant.as_ref().is_some_and(|tenant| tenant.guarded.load(SeqCst) != *guarded);
+        if self.is_last {
+            turn.close();
         }
         Some(())
     }

@@ -2,6 +2,7 @@
 //! what has come, runs it, makes one write for all of it, and only then answers.
 
 mod batch;
+pub(crate) mod rousing;
 mod waking;
 
 use std::collections::{HashMap, VecDeque};
@@ -57,6 +58,10 @@ pub(crate) struct Live {
     stored: Stored,
     /// See [`hanki::KeyedTurn::is_restless`].
     is_restless: bool,
+    /// Storage is known to list it as restless.
+    is_listed: bool,
+    /// The tenant's count of that name, from before anything that is not stored yet had run.
+    guarded: u64,
     pub idle_since: Instant,
 }
 
@@ -78,6 +83,10 @@ struct Driver {
     id: ActorId,
     live: Option<Box<Live>>,
     mail: VecDeque<Mail>,
+    /// Its next round is to bring the actor into memory, though there be no mail.
+    is_roused: bool,
+    /// The actor is going to another server, or this one is stopping.
+    is_leaving: bool,
     /// It has given up the slot.
     is_done: bool,
 }
@@ -86,10 +95,8 @@ impl Tenant {
     pub(crate) async fn post(&self, ticket: Ticket, plugin: &Arc<Plugin>, mut call: Call) -> Result<String> {
         let (reply, answer) = oneshot::channel();
         let id = ActorId { plugin: plugin.id, key: std::mem::take(&mut call.key) };
-        if let Some(live) = self.state.actors.add(&id, Mail { call, is_first: false, reply, _ticket: ticket }) {
-            self.shared.load.drivers.fetch_add(1, Relaxed);
-            let (tenant, plugin) = (self.clone(), plugin.clone());
-            tokio::spawn(Driver { tenant, plugin, id, live, mail: VecDeque::new(), is_done: false }.drive());
+        if let Some(live) = self.state.actors.add(&id, Some(Mail { call, is_first: false, reply, _ticket: ticket })) {
+            tokio::spawn(Driver::new(self, plugin, id, live).drive());
         }
         answer.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the server failed; the message may have run")))
     }
@@ -133,12 +140,12 @@ impl Table {
     }
 
     /// Queues mail. If the actor needs a driver, gives what that starts with.
-    fn add(&self, id: &ActorId, mail: Mail) -> Option<Option<Box<Live>>> {
+    fn add(&self, id: &ActorId, mail: Option<Mail>) -> Option<Option<Box<Live>>> {
         let mut slots = lock(&self.slots);
-        let driven = |mail| Slot::Driven { queue: [mail].into(), is_disowned: false, has_mail: None };
+        let driven = |mail| Slot::Driven { queue: VecDeque::from_iter(mail), is_disowned: false, has_mail: None };
         match slots.get_mut(id) {
             Some(Slot::Driven { queue, has_mail, .. }) => {
-                queue.push_back(mail);
+                queue.extend(mail);
                 has_mail.take().inspect(|has_mail| has_mail.notify_one());
                 None
             }
@@ -188,6 +195,12 @@ impl Live {
 }
 
 impl Driver {
+    fn new(tenant: &Tenant, plugin: &Arc<Plugin>, id: ActorId, live: Option<Box<Live>>) -> Driver {
+        tenant.shared.load.drivers.fetch_add(1, Relaxed);
+        let (tenant, plugin, mail) = (tenant.clone(), plugin.clone(), VecDeque::new());
+        Driver { tenant, plugin, id, live, mail, is_roused: false, is_leaving: false, is_done: false }
+    }
+
     async fn drive(mut self) {
         while let Some(pause) = self.take_mail() {
             if let Some(has_mail) = pause
@@ -209,16 +222,18 @@ impl Driver {
         let mut slots = lock(&table.slots);
         let slot = slots.get_mut(&self.id).expect("only its driver removes it");
         let Slot::Driven { queue, is_disowned, has_mail } = slot else { unreachable!("only its driver makes it idle") };
-        // A disowned actor is read again for mail that came after all.
-        let stale = self.live.take_if(|_| *is_disowned);
+        // A disowned actor is read again for mail that came after all. A restless one is stored first, by the next round.
+        let stale = self.live.take_if(|live| *is_disowned && !live.is_restless);
+        let is_restless = self.live.as_ref().is_some_and(|live| live.is_restless);
+        self.is_leaving = *is_disowned || table.load.is_closing.load(Relaxed);
         if self.mail.is_empty() {
             std::mem::swap(&mut self.mail, queue);
             *is_disowned &= self.mail.is_empty();
         }
-        if !self.mail.is_empty() {
+        if !self.mail.is_empty() || (is_restless && self.is_leaving) {
             drop((slots, stale));
             return Some(None);
-        } else if self.live.as_ref().is_some_and(|live| live.is_restless) && !table.load.is_closing.load(Relaxed) {
+        } else if is_restless {
             return Some(Some(has_mail.insert(Arc::default()).clone()));
         }
         // This is under the lock so that a change of terms either finds the actor idle, or is seen here.

@@ -1,6 +1,7 @@
 //! Bringing an actor into memory, on the plugin's current version.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use hanki::{Handover, Keyed, KeyedActor, ModuleLoadError};
@@ -41,7 +42,7 @@ impl Driver {
         let (version, meter) = (deployed.current().clone(), &self.tenant.state.meter);
         let keyed = version.keyed(&self.tenant).await?;
         // It may have had mail waiting.
-        let is_restless = found.is_some();
+        let (is_restless, guarded) = (found.is_some(), self.tenant.state.guarded.load(SeqCst));
         type Make = dyn FnOnce(&Keyed) -> Result<KeyedActor> + Send;
         let make: Box<Make> = match found {
             None => Box::new(|keyed| Ok(keyed.start()?)),
@@ -63,7 +64,15 @@ impl Driver {
             }
             make(&its_own)
         });
-        Ok(Box::new(Live { actor: actor.await?, version, stored, is_restless, idle_since: Instant::now() }))
+        Ok(Box::new(Live {
+            actor: actor.await?,
+            version,
+            stored,
+            is_restless,
+            is_listed: false,
+            guarded,
+            idle_since: Instant::now(),
+        }))
     }
 
     /// The state of an actor that is stored at an earlier version. Only that version may replay its journal.

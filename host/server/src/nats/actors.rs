@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 use super::cells::Cells;
 use super::format::{self, Cell, Head, Rope, State, StoredReceipt, damaged, token};
 use super::usage::Usage;
+use crate::lock;
 use crate::storage::{
     ActorId, Change, NOTHING, PluginId, Receipt, ReceiptId, Result, Sequence, StorageError, StoredActor, now,
 };
@@ -130,7 +131,7 @@ impl Actors {
     }
 
     pub fn forget(&self, plugin: PluginId) {
-        let Generations { young, old, .. } = &mut *self.known.lock().unwrap();
+        let Generations { young, old, .. } = &mut *lock(&self.known);
         [young, old].into_iter().for_each(|heads| heads.retain(|actor, _| actor.plugin != plugin));
     }
 
@@ -179,12 +180,12 @@ impl Actors {
     }
 
     fn remembered(&self, actor: &ActorId) -> Option<Arc<Known>> {
-        let known = self.known.lock().unwrap();
+        let known = lock(&self.known);
         known.young.get(actor).or_else(|| known.old.get(actor)).cloned()
     }
 
     fn remember(&self, actor: &ActorId, new: Known) -> Arc<Known> {
-        let mut known = self.known.lock().unwrap();
+        let mut known = lock(&self.known);
         // A slow read must not undo a write, whose receipts would then be missed.
         let before = known.young.get(actor).or_else(|| known.old.get(actor));
         if let Some(before) = before.filter(|before| before.sequence >= new.sequence && new.sequence != NOTHING) {

@@ -15,6 +15,7 @@
 //! | data | `PLUGIN.actor.TEXT` | a [`Head`] |
 //! | | `PLUGIN.blob.TEXT` | a component or a layout |
 //! | | `PLUGIN.usage` | how much the plugin stores |
+//! | | `restless.PLUGIN.TEXT` | nothing; that actor may have mail from itself |
 //! | receipts | `PLUGIN.TEXT` | a [`StoredReceipt`] |
 //! | leases | `live.SERVER`, `leaving.SERVER`, `VOLUME.SERVER` | an empty message, which expires |
 //!

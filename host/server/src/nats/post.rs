@@ -15,6 +15,7 @@ use super::cells::part_size;
 use super::format::{from_versioned, versioned};
 use super::ownership::{Partition, ServerId};
 use super::stream::{ATTEMPT, Failure, PATIENCE, request};
+use crate::lock;
 use crate::volume::Volume;
 
 /// A body that is larger stays with its sender, and the receiver fetches it piece by piece at its own pace.
@@ -77,7 +78,7 @@ impl Post {
 
     /// Whether any other server waits for an answer from this one, or for the rest of one.
     pub fn is_busy(&self) -> bool {
-        !self.running.lock().unwrap().is_empty() || !self.held.lock().unwrap().is_empty()
+        !lock(&self.running).is_empty() || !lock(&self.held).is_empty()
     }
 
     /// Waits for as long as the other server says that it is at work, or says nothing.
@@ -99,7 +100,7 @@ impl Post {
             answer = self.ask(to, &run) => answer,
             () = denied => Err(Failure::Unanswered),
         };
-        self.held.lock().unwrap().remove(&id);
+        lock(&self.held).remove(&id);
         match answer {
             Ok(Answer::Body(parcel)) => self.unpack(parcel).await.map_or(Outcome::Lost, Outcome::Answered),
             Ok(Answer::No) | Err(Failure::Undelivered(_)) => Outcome::NotRun,
@@ -132,7 +133,7 @@ impl Post {
                         }
                         None => None,
                     },
-                    Some(Ask::IsRunning(id)) => post.running.lock().unwrap().contains(&id).then_some(Answer::Yes),
+                    Some(Ask::IsRunning(id)) => lock(&post.running).contains(&id).then_some(Answer::Yes),
                     Some(Ask::Piece { id, offset }) => post.piece(id, offset).map(|it| Answer::Body(Parcel::Whole(it))),
                     None => None,
                 };
@@ -153,17 +154,17 @@ impl Post {
         if size <= WHOLE {
             return Parcel::Whole(body);
         }
-        self.held.lock().unwrap().insert(id, body);
+        lock(&self.held).insert(id, body);
         let post = self.clone();
         tokio::spawn(async move {
             sleep(HELD_FOR).await;
-            post.held.lock().unwrap().remove(&id);
+            lock(&post.held).remove(&id);
         });
         Parcel::Held { by: self.me, id, size }
     }
 
     fn piece(&self, id: u64, offset: usize) -> Option<Bytes> {
-        let mut held = self.held.lock().unwrap();
+        let mut held = lock(&self.held);
         let mut rest = held.get(&id).filter(|body| offset < body.len())?.slice(offset..);
         let piece = rest.split_to(rest.len().min(part_size(&self.client)));
         if rest.is_empty() {
@@ -193,13 +194,13 @@ struct Running(Arc<Post>, u64);
 
 impl Running {
     fn new(post: Arc<Post>, id: u64) -> Self {
-        post.running.lock().unwrap().insert(id);
+        lock(&post.running).insert(id);
         Self(post, id)
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.running.lock().unwrap().remove(&self.1);
+        lock(&self.0.running).remove(&self.1);
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::Sender;
 use super::actors::Actors;
 use super::cells::Cells;
 use super::connect::{self, Options, StartError, Streams};
-use super::format::{Cell, Summary, damaged, from_token, text_from_token, token};
+use super::format::{Cell, Rope, Summary, damaged, from_token, text_from_token, token};
 use super::usage::Usage;
 use crate::storage::{
     ActorId, BlobId, Change, Digest, Item, NOTHING, PluginId, Receipt, ReceiptId, Record, Result, Sequence, Storage,
@@ -160,6 +160,26 @@ impl Storage for JetStream {
         self.actors.receipts.keep(plugin, &receipts, true).await
     }
 
+    async fn set_restless(&self, actor: &ActorId, is_restless: bool) -> Result<()> {
+        let name = format!("restless.{}.{}", actor.plugin, token(&actor.key));
+        if is_restless {
+            let cell = Cell::Value(Rope::default());
+            return self.data.put(&name, None, Some(cell.summary()), cell.encode()).await.map(drop);
+        }
+        match self.data.last(&name).await? {
+            Some(listed) => self.data.delete(listed.sequence).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn restless(&self) -> Result<Vec<ActorId>> {
+        let actor = |name: &String| {
+            let (plugin, key) = plugin_in(name.strip_prefix("restless.")?)?;
+            Some(ActorId { plugin, key: text_from_token(key)? })
+        };
+        Ok(self.data.names("restless.*.*").await?.iter().filter_map(actor).collect())
+    }
+
     async fn versions_in_use(&self, plugin: PluginId) -> Result<Vec<u64>> {
         let actors = summaries(&self.data, &format!("{plugin}.actor."), "*").await?;
         let versions: BTreeSet<_> = actors.values().filter(|it| it.is_present).map(|it| it.version).collect();
@@ -175,6 +195,7 @@ impl Storage for JetStream {
         self.usage.forget(plugin).await;
         let all = format!("{plugin}.>");
         self.data.purge(&all).await?;
+        self.data.purge(&format!("restless.{all}")).await?;
         self.actors.receipts.cells.purge(&all).await
     }
 

@@ -22,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::format::{Cell, Summary, damaged};
+use crate::lock;
 use crate::storage::{NOTHING, Result, Sequence, StorageError};
 
 /// How long one read or write is tried for.
@@ -135,7 +136,7 @@ impl Stream {
         request.headers = Some(headers).filter(|headers| !headers.is_empty());
         let ack: PublishAck = request_json(&self.client, self.subject(name), request, ATTEMPT).await?;
         if !ack.duplicate {
-            let mut confirmed = self.confirmed.lock().unwrap();
+            let mut confirmed = lock(&self.confirmed);
             *confirmed = confirmed.max(Some(began));
         }
         Ok(ack)
@@ -223,7 +224,7 @@ impl Stream {
                     Err(StorageError::Full) => true,
                     other => other.map(|()| false)?,
                 };
-                let confirmed = *self.confirmed.lock().unwrap();
+                let confirmed = *lock(&self.confirmed);
                 let answer = match self.ask(verb, &body).await {
                     Err(failure) if failure.is(&[ErrorCode::NO_MESSAGE_FOUND]) => None,
                     other => Some(other?),
@@ -238,7 +239,7 @@ impl Stream {
     }
 
     async fn confirm_leader(&self) -> Result<()> {
-        let holds = || self.confirmed.lock().unwrap().is_some_and(|at| at.elapsed() < LEADER_HOLDS);
+        let holds = || lock(&self.confirmed).is_some_and(|at| at.elapsed() < LEADER_HOLDS);
         if holds() {
             return Ok(());
         }

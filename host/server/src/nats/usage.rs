@@ -11,6 +11,7 @@ use tokio::sync::RwLock;
 use super::cells::Cells;
 use super::format;
 use super::stream::ATTEMPT;
+use crate::lock;
 use crate::storage::{PluginId, Result, StorageError, now};
 
 const HOUR: u64 = 60 * 60;
@@ -39,33 +40,33 @@ impl Usage {
     }
 
     pub fn add_actors(&self, plugin: PluginId, bytes: i64) {
-        self.unsent.lock().unwrap().entry(plugin).or_default().actors += bytes;
+        lock(&self.unsent).entry(plugin).or_default().actors += bytes;
     }
 
     pub fn add_receipt(&self, plugin: PluginId, expires: u64, bytes: u64) {
-        *self.unsent.lock().unwrap().entry(plugin).or_default().receipts.entry(expires / HOUR).or_default() += bytes;
+        *lock(&self.unsent).entry(plugin).or_default().receipts.entry(expires / HOUR).or_default() += bytes;
     }
 
     pub async fn total(&self, plugin: PluginId) -> Result<u64> {
         // While NATS is away, sending takes long, and a call should not wait to hear that.
         let _settled = tokio::time::timeout(ATTEMPT / 4, self.sending.read()).await;
         let mut count = self.data.decoded::<Count>(&name_of(plugin)).await?.1.unwrap_or_default();
-        count.add(&self.unsent.lock().unwrap().get(&plugin).cloned().unwrap_or_default());
+        count.add(&lock(&self.unsent).get(&plugin).cloned().unwrap_or_default());
         Ok(count.actors.max(0) as u64 + count.receipts.values().sum::<u64>())
     }
 
     pub async fn forget(&self, plugin: PluginId) {
         let _settled = self.sending.read().await;
-        self.unsent.lock().unwrap().remove(&plugin);
+        lock(&self.unsent).remove(&plugin);
     }
 
     pub async fn send(&self) {
         let _sending = self.sending.write().await;
-        let unsent = std::mem::take(&mut *self.unsent.lock().unwrap());
+        let unsent = std::mem::take(&mut *lock(&self.unsent));
         let send = |(plugin, more): (PluginId, Count)| async move {
             match self.change(plugin, |count| count.add(&more)).await {
                 Ok(()) | Err(StorageError::Unknown(_)) => {}
-                Err(_) => self.unsent.lock().unwrap().entry(plugin).or_default().add(&more),
+                Err(_) => lock(&self.unsent).entry(plugin).or_default().add(&more),
             }
         };
         stream::iter(unsent).for_each_concurrent(64, send).await;

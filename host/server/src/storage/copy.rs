@@ -25,6 +25,8 @@ pub async fn copy(from: &dyn Storage, to: &dyn Storage) -> Result<()> {
     let items = stream::poll_fn(move |context| items.poll_recv(context).map(|item| item.map(Ok)));
     let copied = items.try_for_each_concurrent(AT_ONCE, |item| copy_item(from, to, item, may_replace));
     tokio::try_join!(from.list(sender), copied)?;
+    let restless = stream::iter(from.restless().await?.into_iter().map(Ok));
+    restless.try_for_each_concurrent(AT_ONCE, |actor| async move { to.set_restless(&actor, true).await }).await?;
     for (name, record) in missing {
         to.put_tenant(&name, NOTHING, Some(record.bytes)).await?;
     }

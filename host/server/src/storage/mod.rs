@@ -75,6 +75,12 @@ pub trait Storage: Send + Sync + 'static {
     /// Keeps receipts that go with no write. Of two with the same id, the first stays until it expires.
     async fn keep_receipts(&self, plugin: PluginId, receipts: Vec<Receipt>) -> Result<()>;
 
+    /// Puts an actor on the list of those that may have mail from themselves, or takes it off. Either may be done twice.
+    async fn set_restless(&self, actor: &ActorId, is_restless: bool) -> Result<()>;
+
+    /// That list, in any order. It is asked every few seconds.
+    async fn restless(&self) -> Result<Vec<ActorId>>;
+
     /// Exactly the versions that the plugin's stored actors are at, in order. It is asked at each upload.
     async fn versions_in_use(&self, plugin: PluginId) -> Result<Vec<u64>>;
 

@@ -94,6 +94,12 @@ impl Storage for Watched {
     async fn keep_receipts(&self, plugin: PluginId, receipts: Vec<Receipt>) -> storage::Result<()> {
         self.inner.keep_receipts(plugin, receipts).await
     }
+    async fn set_restless(&self, actor: &ActorId, is_restless: bool) -> storage::Result<()> {
+        self.inner.set_restless(actor, is_restless).await
+    }
+    async fn restless(&self) -> storage::Result<Vec<ActorId>> {
+        self.inner.restless().await
+    }
     async fn versions_in_use(&self, plugin: PluginId) -> storage::Result<Vec<u64>> {
         self.inner.versions_in_use(plugin).await
     }

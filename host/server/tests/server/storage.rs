@@ -184,7 +184,18 @@ async fn versions_and_bytes_follow_the_actors_and_a_purge_takes_all() {
     let many = (0..600).map(async |n| write(&*storage, &id(ONE, &n.to_string()), whole(4, "x", ""), vec![]).await);
     futures_util::future::join_all(many).await;
     storage.put_blob(ONE, &[1; 32], large(1 << 20, 0)).await.unwrap();
+    for (plugin, key, is_restless) in [
+        (ONE, "b", true),
+        (TWO, "é.*", true),
+        (TWO, "é.*", true),
+        (TWO, "x", true),
+        (TWO, "x", false),
+        (TWO, "x", false),
+    ] {
+        storage.set_restless(&id(plugin, key), is_restless).await.unwrap();
+    }
     storage.purge(ONE).await.unwrap();
+    assert_eq!(storage.restless().await, Ok(vec![id(TWO, "é.*")]));
     assert_eq!(listed(&*storage).await, [Item::Actor(id(TWO, "other"))]);
     assert_eq!(storage.versions_in_use(ONE).await, Ok(vec![]));
     stored_within(0..1).await;
@@ -198,7 +209,9 @@ async fn a_copy_has_everything() {
     from.put_blob(ONE, &[1; 32], "code".into()).await.unwrap();
     write(&*from, &ada, whole(2, "image", "a"), vec![]).await;
     write(&*from, &ada, Change::Append("b".into()), vec![answer.clone()]).await;
+    from.set_restless(&ada, true).await.unwrap();
     copy(&*from, &*to).await.unwrap();
+    assert_eq!(to.restless().await, Ok(vec![ada.clone()]));
     assert_eq!(to.tenant("acme").await.unwrap().unwrap().bytes, "record");
     assert_eq!(to.blob(ONE, &[1; 32]).await, Ok(Some("code".into())));
     assert_eq!(state(&*to, &ada).await, Some((2, "image".into(), "ab".into())));

@@ -140,6 +140,49 @@ fn mail_that_an_actor_sent_itself_survives_a_kill_and_an_upgrade() {
 }
 
 #[test]
+fn mail_goes_on_with_no_call_after_a_kill_and_after_an_upgrade() {
+    let source = include_str!("../fixtures/store-3.hk");
+    let (mut server, acme) = deployed("job", source);
+    acme.call("job/actors/ada/start", json!([10]));
+    server.restart();
+    let acme = server.find(&acme);
+    until("ada has finished", || acme.has_printed("job", "done 10"));
+    acme.call("job/actors/bob/start", json!([25]));
+    acme.deploy("job", source.replace("done #", "finished #")).success();
+    // On a slow machine bob may have finished before the upgrade.
+    until("bob has finished", || acme.has_printed("job", "finished 25") || acme.has_printed("job", "done 25"));
+    let console = acme.ask("GET", "job/console", None, "").success();
+    assert_eq!(console["lines"].as_array().unwrap().len(), 2, "{console}");
+}
+
+#[test]
+fn mail_has_its_effects_once_across_upgrades_and_a_clean_stop() {
+    let source = "pub def read!() -> string [fs, throws FsError]\n fs.read!('log')\n end
+        pub actor Job\n state done: int = 0\n on start!() [io, fs]\n send self.step!()\n end
+        on step!() [io, fs, throws FsError]\n state.done += 1\n fs.append!('log', \"#{state.done} \")\n time.sleep!(100)
+          if state.done < 30 then send self.step!() end\n end\n end";
+    let (mut server, acme) = deployed("job", source);
+    acme.call("job/actors/ada/start", json!([]));
+    acme.deploy("job", format!("{source}\n")).success();
+    until("it is half done", || {
+        acme.post("job/call/read", json!([])).body["ok"].as_str().is_some_and(|log| log.contains("15"))
+    });
+    server.terminate();
+    assert!(server.wait().success());
+    server.restart();
+    let read = || server.find(&acme).call("job/call/read", json!([]));
+    until("it is done", || read().as_str().unwrap().contains("30"));
+    assert_eq!(read(), String::from_iter((1..=30).map(|n| format!("{n} "))));
+}
+
+#[test]
+fn what_is_stored_shows_in_the_metrics_after_a_restart() {
+    let (mut server, _) = deployed("counter", COUNTER);
+    server.restart();
+    until("it is measured", || server.metric("hanki_stored_bytes", "acme") > 1000.0);
+}
+
+#[test]
 fn sigterm_finishes_the_calls_in_hand() {
     let (mut server, acme) = deployed("world", WORLD);
     let _idle = Connection::to(&server.address).unwrap();

@@ -14,6 +14,8 @@
 mod read;
 mod write;
 
+use std::collections::BTreeMap;
+
 use hanki_abi::actor::Layout;
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use serde::{Deserialize, Serialize};
@@ -22,8 +24,8 @@ pub(crate) use read::restore;
 pub(super) use write::of_one;
 pub(crate) use write::snapshot;
 
-use crate::Limits;
 use crate::text::size;
+use crate::{Fault, Limits};
 
 const MAGIC: &[u8; 8] = b"\0HANKI\r\n";
 /// Format 2 adds `futures`, `handlers` and `letters` to the index. A snapshot with none of those is in format 1.
@@ -37,14 +39,37 @@ struct Index {
     kinds: Vec<StoredKind>,
     /// The module's own comes first.
     actors: Vec<StoredActor>,
-    /// The answer of each, which holds only earlier ones. One with none waits for a letter, or else meets `Stopped`.
+    /// The answer of each, which holds only earlier ones. One with none waits for a letter, or meets its fault or `Stopped`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     futures: Vec<Option<StoredParcel>>,
+    /// Those of the futures that have met a fault, by position.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    faults: BTreeMap<usize, StoredReport>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     handlers: Vec<StoredHandler>,
     /// Those to each actor are in the order of its mailbox.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     letters: Vec<StoredLetter>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredReport {
+    #[serde(with = "StoredFault")]
+    fault: Fault,
+    trace: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Fault", rename_all = "snake_case")]
+enum StoredFault {
+    Trap(String),
+    Timeout,
+    OutOfMemory,
+    StackOverflow,
+    Cancelled,
+    Overloaded,
+    Deadlock,
+    Stopped,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Index, StoredHandle, StoredHandler, StoredParcel, open};
+use crate::FaultReport;
 use crate::ModuleLoadError;
 use crate::actors::reload::{self, Plans, Staged};
 use crate::actors::upkeep::Image;
@@ -96,6 +97,12 @@ impl Made<'_> {
         for (position, answer) in index.futures.iter().enumerate() {
             let promise = match (answer, awaited.get(&position)) {
                 (None, Some(actor)) => Promise::new(&self.actors[*actor]),
+                (None, None) if let Some(super::StoredReport { fault, trace }) = index.faults.get(&position) => {
+                    let (promise, report) =
+                        (Promise::new(&self.actors[0]), FaultReport { fault: fault.clone(), trace: trace.clone() });
+                    promise.settle(Err(Stop::Fault(report.into())));
+                    promise
+                }
                 (None, None) => self.settled(None)?,
                 (Some(answer), _) => self.settled(Some(self.parcel(answer, contents)?))?,
             };

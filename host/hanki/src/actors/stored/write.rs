@@ -8,6 +8,7 @@ use hanki_abi::actor::Layout;
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 
 use super::{HEAD, Index, MAGIC, StoredActor, StoredHandle, StoredHandler, StoredKind, StoredLetter, StoredParcel};
+use crate::FaultReport;
 use crate::actors::body::Body;
 use crate::actors::upkeep::Image;
 use crate::actors::{Actor, Answer, Parcel, Promise, Thing, Turn, Work, reload};
@@ -139,6 +140,9 @@ impl Writer {
             }
             _ => None,
         };
+        if let Some(FaultReport { fault, trace }) = promise.fault().cloned() {
+            self.index.faults.insert(self.index.futures.len(), super::StoredReport { fault, trace });
+        }
         self.index.futures.push(answer);
         *self.futures.entry(address(promise)).or_insert(self.index.futures.len() - 1)
     }

@@ -47,6 +47,22 @@ fn text_that_was_cut_off_is_not_in_a_snapshot() {
     assert_eq!(ask(&restored(&snapshot, text).unwrap(), "show", json!([])), r#""fou one n our""#);
 }
 
+#[test]
+fn a_future_keeps_its_fault() {
+    let text = "actor Worker\n on split!(by: int) -> int\n 1 / by\n end\n end
+        pub actor Boss\n state asked: List<Future<int>> = []
+          on ask!() [io]\n worker = spawn Worker()\n state.asked.push(send worker.split!(0))\n end
+          on hear!() -> int [io]\n await state.asked[0]\n end\n end";
+    let (boss, _) = start(host().plugin(), text);
+    ask(&boss, "ask", json!([]));
+    boss.drain().unwrap();
+    // The fixture is the same, and is never made again.
+    for snapshot in [&boss.snapshot().unwrap()[..], include_bytes!("boss-v2.snapshot")] {
+        let heard = ask(&restored(snapshot, text).unwrap(), "hear", json!([]));
+        assert!(heard.contains("division by zero"), "{heard}");
+    }
+}
+
 /// The fixture is what `fill!` of `library.hk` leaves, in format 1. It is never made again.
 #[test]
 fn format_1_still_opens() {

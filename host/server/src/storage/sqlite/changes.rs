@@ -162,6 +162,14 @@ impl<'a> Batch<'a> {
         Ok(Ok(sequence))
     }
 
+    pub fn set_restless(&mut self, actor: &ActorId, is_restless: bool) -> rusqlite::Result<()> {
+        let sql = match is_restless {
+            true => "INSERT OR IGNORE INTO restless VALUES (?, ?)",
+            false => "DELETE FROM restless WHERE plugin = ? AND key = ?",
+        };
+        self.run(sql, (number(actor.plugin), &*actor.key)).map(drop)
+    }
+
     /// Moves all that the log has to the entries. It takes a transaction of its own.
     pub fn empty_log(&mut self) -> rusqlite::Result<()> {
         let tails = match &*lock(self.log) {
@@ -202,6 +210,9 @@ impl<'a> Batch<'a> {
             some,
         )? + self.run(
             "DELETE FROM receipts WHERE plugin = ?1 AND id IN (SELECT id FROM receipts WHERE plugin = ?1 LIMIT ?2)",
+            some,
+        )? + self.run(
+            "DELETE FROM restless WHERE plugin = ?1 AND key IN (SELECT key FROM restless WHERE plugin = ?1 LIMIT ?2)",
             some,
         )? + self.run("DELETE FROM blobs WHERE plugin = ?", [some.0])?;
         self.has_voided_log = true;

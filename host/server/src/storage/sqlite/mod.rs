@@ -26,7 +26,7 @@ use writer::Writer;
 const FILE: &str = "store.sqlite";
 const APPLICATION: i32 = i32::from_be_bytes(*b"HNKI");
 /// Each makes its format from the one before.
-const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const FORMATS: [&str; 3] = [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 const FORMAT: i32 = FORMATS.len() as i32;
 /// The most of a value that is written in one go.
 const PART: usize = 256 << 10;
@@ -271,6 +271,21 @@ impl Storage for Sqlite {
         self.tidy(plugin, outcome, written).await
     }
 
+    async fn set_restless(&self, actor: &ActorId, is_restless: bool) -> Result<()> {
+        let (plugin, actor) = (actor.plugin, actor.clone());
+        self.writer
+            .change(plugin, 0, move |batch| batch.set_restless(&actor, is_restless).map(|()| Ok(0)))
+            .await
+            .map(drop)
+    }
+
+    async fn restless(&self) -> Result<Vec<ActorId>> {
+        self.read(|connection| {
+            connection.prepare_cached("SELECT plugin, key FROM restless")?.query_map((), actor_id)?.collect()
+        })
+        .await
+    }
+
     async fn versions_in_use(&self, plugin: PluginId) -> Result<Vec<u64>> {
         self.read(move |connection| {
             let sql = "SELECT version FROM tallies WHERE plugin = ? AND actors > 0 ORDER BY version";
@@ -307,9 +322,7 @@ impl Storage for Sqlite {
                 Ok::<_, rusqlite::Error>(())
             };
             tell("SELECT plugin, id FROM blobs", &|row| Ok(Item::Blob(plugin(row, 0)?, row.get(1)?)))?;
-            tell("SELECT DISTINCT plugin, key FROM entries", &|row| {
-                Ok(Item::Actor(ActorId { plugin: plugin(row, 0)?, key: row.get(1)? }))
-            })?;
+            tell("SELECT DISTINCT plugin, key FROM entries", &|row| actor_id(row).map(Item::Actor))?;
             tell("SELECT bytes, large, expires, plugin, id FROM receipts WHERE expires > unixepoch()", &|row| {
                 Ok(Item::Receipt(plugin(row, 3)?, receipt(connection, row, row.get(4)?)?))
             })
@@ -367,6 +380,10 @@ fn failure(error: &rusqlite::Error) -> StorageError {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => StorageError::Unreadable(error.to_string()),
         _ => StorageError::Unknown(error.to_string()),
     }
+}
+
+fn actor_id(row: &Row) -> rusqlite::Result<ActorId> {
+    Ok(ActorId { plugin: PluginId(row.get::<_, i64>(0)?.cast_unsigned()), key: row.get(1)? })
 }
 
 fn record(row: &Row) -> rusqlite::Result<Record> {
