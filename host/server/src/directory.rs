@@ -149,9 +149,16 @@ pub(crate) fn publish(path: &Path, bytes: &[u8], is_synced: bool) -> io::Result<
 
 /// Visits a tree from the top, following no link. What goes meanwhile is passed over.
 fn walk(top: &Path, mut visit: impl FnMut(&Path, &fs::Metadata) -> io::Result<()>) -> io::Result<()> {
-    for entry in walkdir::WalkDir::new(top).follow_root_links(false) {
-        let found = entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(io::Error::from);
-        let visited = found.and_then(|(found, entry)| visit(entry.path(), &found));
+    let mut entries = walkdir::WalkDir::new(top).follow_root_links(false).into_iter();
+    while let Some(entry) = entries.next() {
+        let visited = entry.map_err(io::Error::from).and_then(|entry| {
+            let found = entry.metadata();
+            // A link may have taken a directory's place since it was listed.
+            if entry.file_type().is_dir() && !found.as_ref().is_ok_and(fs::Metadata::is_dir) {
+                entries.skip_current_dir();
+            }
+            visit(entry.path(), &found?)
+        });
         visited.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     }
     Ok(())

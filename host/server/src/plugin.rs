@@ -1,11 +1,11 @@
 //! A tenant's plugin and its versions, each loaded when it is needed and dropped when it is not.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use hanki::{Builder, Compiled, Group, Keyed, KeyedState, Module};
@@ -63,6 +63,8 @@ pub(crate) struct Version {
     compiling: tokio::sync::Mutex<()>,
     /// How many rounds of upkeep have passed since it was last used.
     pub idle_rounds: AtomicU64,
+    /// By key, the actors that could not be roused on it: when the last try was, and how long to wait for the next.
+    pub unroused: Mutex<HashMap<String, (Instant, Duration)>>,
 }
 
 impl Sandbox {
@@ -172,8 +174,8 @@ impl Deployed {
             let kept = old.and_then(|old| old.version(record.number)).filter(|old| Arc::ptr_eq(&old.sandbox, sandbox));
             kept.cloned().unwrap_or_else(|| {
                 let (plugin, record, sandbox) = (plugin.clone(), record.clone(), sandbox.clone());
-                let (loaded, compiling, idle_rounds) = Default::default();
-                Arc::new(Version { plugin, record, sandbox, loaded, compiling, idle_rounds })
+                let (loaded, compiling, idle_rounds, unroused) = Default::default();
+                Arc::new(Version { plugin, record, sandbox, loaded, compiling, idle_rounds, unroused })
             })
         };
         Arc::new(Deployed { versions: record.versions.iter().map(version).collect(), plugin })

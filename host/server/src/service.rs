@@ -211,7 +211,9 @@ impl Service {
             }
         };
         none_left(&load.in_hand).await;
-        // Mail that an actor has sent to itself is stored, and may take any time to handle.
-        let _ = tokio::time::timeout(Duration::from_secs(2), none_left(&load.drivers)).await;
+        // An actor with mail from itself ends the message in hand, and is stored with the rest.
+        let longest = self.0.registry.all().iter().map(|tenant| tenant.view().record.terms.limits.timeout()).max();
+        let _ =
+            tokio::time::timeout(longest.unwrap_or_default() + Duration::from_secs(2), none_left(&load.drivers)).await;
     }
 }

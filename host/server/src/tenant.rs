@@ -1,6 +1,6 @@
 //! One tenant: what it can do, and what this server holds for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -16,7 +16,7 @@ use crate::plugin::{Deployed, Sandbox};
 use crate::quota::Meter;
 use crate::record::{Doomed, TenantRecord, check_name};
 use crate::service::Shared;
-use crate::storage::Sequence;
+use crate::storage::{ActorId, Sequence};
 use crate::{Code, Error, Grants, Limits, Result, directory, lock};
 
 /// A tenant of a [`Service`](crate::Service). Clones are the same tenant.
@@ -66,6 +66,8 @@ pub(crate) struct TenantState {
     pub running: Running,
     /// How often a plugin has reached for files that are on another server.
     pub guarded: AtomicU64,
+    /// The actors whose own mail did so. They are not woken here again while those files are away.
+    pub held_back: Mutex<HashSet<ActorId>>,
     /// Each is held by one at a time, so that a tenant takes at most one thread for it.
     pub deploying: tokio::sync::Mutex<()>,
     pub rebuilding: tokio::sync::Mutex<()>,
@@ -210,6 +212,7 @@ impl TenantState {
             actors,
             running,
             guarded: 0.into(),
+            held_back: Mutex::default(),
             deploying,
             rebuilding,
             loading,
@@ -238,6 +241,7 @@ impl TenantState {
     /// Drops the actors that follow the tenant's files, if another server now runs them.
     pub fn reroute(&self, shared: &Shared) {
         let view = self.view();
+        lock(&self.held_back).clear();
         if let (Some(peers), volume @ Some(_)) = (&shared.peers, view.record.volume) {
             let following = view.plugins.values().filter(|deployed| deployed.current().record.uses_files);
             let following = Vec::from_iter(following.map(|deployed| deployed.plugin.id));

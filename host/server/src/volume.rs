@@ -41,6 +41,11 @@ pub(crate) fn find_or_make(data: &Path) -> io::Result<Vec<Volume>> {
     Ok(list())
 }
 
+/// [`Tenant::explain`] says more, once the files are known to be on another server.
+pub(crate) fn files_away() -> Error {
+    Code::Overloaded.because("the tenant's files cannot be reached; nothing was stored")
+}
+
 impl Shared {
     /// A server on its own has all the files that there are.
     pub fn has_volume(&self, volume: Volume) -> bool {

@@ -17,7 +17,8 @@ end
 pub actor Diary
   state count: int = 0
 
-  on note!(text: string) -> int [fs, throws FsError]
+  on note!(text: string) -> int [io, fs, throws FsError]
+    io.println!(text)
     state.count += 1
     fs.append!("diary", text)
     state.count
@@ -80,6 +81,9 @@ fn files_are_the_same_through_every_server_and_wait_for_the_one_that_has_them() 
     }
 
     assert_eq!(call(&tenant, other, "actors/1/later", None, json!(["n"])), ok(()));
+    (0..5).for_each(|_| assert_eq!(call(&tenant, other, "actors/1/count", None, json!([])).0, 503));
+    let console = tenant.send(other, "GET", "/v1/tenants/t/plugins/p2/console", None, String::new()).1;
+    assert_eq!(console["lines"].as_array().unwrap().iter().filter(|line| line["text"] == "n").count(), 1, "{console}");
 
     servers.restart(holder);
     eventually("the mail is handled", || call(&tenant, other, "call/read", None, json!([])) == ok("abcdefghijkln"));

@@ -210,3 +210,28 @@ fn a_single_servers_data_moves_into_a_cluster() {
     assert!(String::from_utf8_lossy(&import().stderr).contains("has a tenant"));
     check(&[200]);
 }
+
+#[test]
+fn actors_that_change_hands_while_they_are_called_handle_their_own_mail_once() {
+    let source = "pub actor Job\n state done: int = 0\n on done!() -> int\n state.done\n end
+        on step!(key: int) [io]\n state.done += 1\n io.println!(\"#{key} #{state.done}\")\n time.sleep!(100)
+          if state.done < 50 then send self.step!(key) end\n end\n end";
+    let nats = Nats::start(1);
+    let mut servers = Servers::new([nats.urls(), nats.urls()]);
+    servers.restart(0);
+    let tenant = servers.tenant();
+    let path = "/v1/tenants/t/plugins/job";
+    assert_eq!(tenant.send(0, "PUT", path, None, source.into()).0, 200);
+    let call = |key: usize, handler: &str, arguments: String| {
+        tenant.send(0, "POST", &format!("{path}/actors/{key}/{handler}"), None, arguments).1
+    };
+    thread::scope(|scope| {
+        for key in 0..8 {
+            assert_eq!(call(key, "step", format!("[{key}]")), json!({ "ok": null }));
+            scope.spawn(move || eventually("it is done", || call(key, "done", "[]".into())["ok"] == 50));
+        }
+        servers.restart(1);
+    });
+    let console = tenant.send(0, "GET", &format!("{path}/console"), None, String::new()).1;
+    assert_eq!(console["lines"].as_array().unwrap().len(), 8 * 50);
+}

@@ -161,6 +161,12 @@ impl KeyedActor {
         Ok(KeyedTurn { turn, plugin: &self.plugin, stored: &mut self.stored })
     }
 
+    /// Waits only for the message in hand, and goes ahead of the rest of its mail.
+    pub fn next_turn(&mut self) -> Result<KeyedTurn<'_>, FaultReport> {
+        let turn = self.actor.next_turn().map_err(Stop::into_report)?;
+        Ok(KeyedTurn { turn, plugin: &self.plugin, stored: &mut self.stored })
+    }
+
     /// Its turn, if it is idle and small enough for [`call_if_quick`](KeyedTurn::call_if_quick).
     pub fn turn_if_quick(&mut self) -> Option<KeyedTurn<'_>> {
         let turn = self.actor.try_turn().filter(|turn| self.plugin.is_self_contained() && is_quick(turn))?;

@@ -97,7 +97,12 @@ impl Actor {
 
     #[inline]
     pub(super) fn wait_for_turn(self: &Arc<Actor>) -> Result<Turn<'_>, Stop> {
-        self.try_turn().map_or_else(|| self.queue_for_turn(), Ok)
+        self.try_turn().map_or_else(|| self.queue_for_turn(false), Ok)
+    }
+
+    /// The turn after the one in progress, ahead of the mail that waits.
+    pub(super) fn next_turn(self: &Arc<Actor>) -> Result<Turn<'_>, Stop> {
+        self.queue_for_turn(true)
     }
 
     /// The turn, if nobody has it or is about to.
@@ -233,7 +238,7 @@ impl Actor {
     }
 
     #[cold]
-    fn queue_for_turn(self: &Arc<Actor>) -> Result<Turn<'_>, Stop> {
+    fn queue_for_turn(self: &Arc<Actor>, is_ahead: bool) -> Result<Turn<'_>, Stop> {
         // Most turns are far shorter than a sleep and a waking.
         if let Some(turn) = waiting::spin(|| self.holder().is_none()).then(|| self.try_turn()).flatten() {
             return Ok(turn);
@@ -248,7 +253,8 @@ impl Actor {
             return Ok(self.give_turn_to_this_thread());
         }
         let ticket = Arc::new(Ticket { thread: this_thread(), called: Latch::default(), is_refused: false.into() });
-        queue.mail.push_back(Mail::Caller(ticket.clone()));
+        let at = if is_ahead { 0 } else { queue.mail.len() };
+        queue.mail.insert(at, Mail::Caller(ticket.clone()));
         self.unlock(queue, holder);
         let edge = Edge::Turn(self.clone(), ticket.clone());
         if let Err(stop) = waiting.run(|| waiting::wait(edge, ticket.called.wait())) {

@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use hanki::{Changes, KeyedTurn};
 
-use super::{Driver, Live, Mail, Stored};
-use crate::plugin::{AtGate, Sandbox};
+use super::{Driver, Live, Mail, SETTLING_BYTE, Stored};
+use crate::plugin::Sandbox;
 use crate::storage::{Change, Receipt};
 use crate::tenant::TenantState;
-use crate::{Code, Error, Result};
+use crate::volume::files_away;
+use crate::{Code, Error, Result, lock};
 
 /// No message is added to a batch that has run for this long, so that answers do not wait for those behind them.
 const LONGEST: Duration = Duration::from_millis(2);
 /// A snapshot is due after this many appends, and one more for each KiB of the last, so that waking reads few entries.
 const APPENDS: usize = 1000;
+const JOURNAL_BYTES: usize = 4 << 20;
 /// About what storage takes for a write or a receipt besides its bytes.
 const OVERHEAD: usize = 64;
 
@@ -29,10 +31,18 @@ struct Batch {
     changes: Changes,
     /// The actor is about to leave memory.
     is_last: bool,
+    /// Its turn goes ahead of the mail that the actor has from itself.
+    is_ahead: bool,
     /// There if its plugin uses files.
     tenant: Option<Arc<TenantState>>,
-    /// It may have met the guard on files, unheard, in mail that it sent itself. That has to run again where they are.
-    is_spoilt: bool,
+    /// What met the guard on files, if anything may have. The fault can go unheard, so nothing is stored.
+    guarded: Option<Guarded>,
+}
+
+#[derive(PartialEq)]
+enum Guarded {
+    OwnMail,
+    Calls,
 }
 
 impl Driver {
@@ -48,20 +58,33 @@ impl Driver {
     }
 
     /// Has the actor handle up to that many of the mail.
-    async fn run(&mut self, mut live: Box<Live>, count: usize, is_last: bool) -> Result<()> {
+    pub(super) async fn run(&mut self, mut live: Box<Live>, count: usize, is_last: bool) -> Result<()> {
         if !live.is_restless {
             live.guarded = self.tenant.state.guarded.load(SeqCst);
         }
         let (waiting, sandbox) = (self.mail.drain(..count).collect(), live.version.sandbox.clone());
         let tenant = live.version.record.uses_files.then(|| self.tenant.state.clone());
-        let mut batch =
-            Batch { live, waiting, answered: Vec::new(), changes: Changes::None, is_last, tenant, is_spoilt: false };
+        // On an upgrade, what it has sent to itself so far is handled by the code that sent it.
+        let is_ahead = count == 0 && (!is_last || self.is_leaving);
+        let mut batch = Batch {
+            live,
+            waiting,
+            answered: Vec::new(),
+            changes: Changes::None,
+            is_last,
+            is_ahead,
+            tenant,
+            guarded: None,
+        };
         let meter = &self.tenant.state.meter;
         if meter.in_place(&sandbox.group, || batch.run(&sandbox, true)).is_none() {
             let keyed = batch.live.actor.plugin().clone();
             batch = meter.on_worker(&keyed, move || (batch.run(&sandbox, false), batch).1).await;
         }
-        let Batch { mut live, waiting, answered, changes, is_spoilt, .. } = batch;
+        let Batch { mut live, waiting, answered, changes, guarded, .. } = batch;
+        if guarded == Some(Guarded::OwnMail) {
+            lock(&self.tenant.state.held_back).insert(self.id.clone());
+        }
         waiting.into_iter().rev().for_each(|mail| self.mail.push_front(mail));
         let receipts = answered.iter().filter_map(|(mail, answer)| mail.call.once?.receipt(answer)).collect();
         let change = match changes {
@@ -76,7 +99,7 @@ impl Driver {
         // Even a fault tells of the state, so it is answered only once storage has shown that state to be the last.
         let has_run = answered.iter().any(|(_, answer)| !matches!(answer, Err(Error::Refused(..))));
         let written = match has_run || change != Change::None {
-            _ if is_spoilt => Err(Code::Overloaded.because("the tenant's files cannot be reached; nothing was stored")),
+            _ if guarded.is_some() => Err(files_away()),
             true => self.store(&mut live, change, receipts).await,
             false => Ok(()),
         };
@@ -87,99 +110,20 @@ impl Driver {
         written
     }
 
-    /// The actor, on the current version, and what keeps that version current if it is not stored at it yet. `None`
-    /// if mail has been answered without it, or there is nothing to do.
-    async fn prepare(&mut self) -> Result<Option<(Box<Live>, Option<AtGate>)>> {
-        let view = self.tenant.state.view();
-        let old = self
-            .live
-            .take_if(|live| !live.runs(&view) || live.actor.has_ended() || (self.is_leaving && live.is_restless));
-        // What it has sent to itself so far is handled by the code that sent it.
-        if let Some(old) = old.filter(|old| old.is_restless && old.stored.version == Some(old.version.record.number)) {
-            self.run(old, 0, true).await?;
-            self.live = None;
-        }
-        let (mut stored, found) = match &self.live {
-            Some(live) => (live.stored, None),
-            None if self.mail.is_empty() && !self.is_roused => return Ok(None),
-            None => {
-                self.mail.iter_mut().for_each(|mail| mail.is_first = false);
-                self.read().await?
-            }
-        };
-        if self.is_roused && stored.version.is_none() {
-            // It has been forgotten.
-            return self.tenant.shared.storage.set_restless(&self.id, false).await.map(|()| None).map_err(Error::from);
-        } else if self.answer_repeats().await? {
-            return Ok(None);
-        } else if let Some(mail) = self.mail.pop_front_if(|mail| mail.call.name.is_none()) {
-            self.live = None;
-            let answer = Ok("null".into());
-            let receipts = mail.call.once.and_then(|once| once.receipt(&answer)).into_iter().collect();
-            let written = self.write(&mut stored, Change::Forget, receipts).await;
-            self.tenant.state.meter.storage_has_changed();
-            let _ = mail.reply.send(written.clone().and(answer));
-            return written.map(|()| None);
-        }
-        if let Err(refusal) = self.tenant.check_storage(0).await {
-            return self.refuse_calls(refusal);
-        }
-        let mut deployed = self.deployed()?;
-        let mut entering = None;
-        if stored.version != Some(deployed.current().record.number) {
-            entering = Some(self.plugin.enter().await);
-            deployed = self.deployed()?;
-        }
-        match self.live.take() {
-            Some(live) if Arc::ptr_eq(&live.version, deployed.current()) => Ok(Some((live, entering))),
-            // The plugin has changed meanwhile, which the next round deals with.
-            Some(live) => Ok(self.live.replace(live).and(None)),
-            None => match self.wake(&deployed, stored, found).await {
-                Ok(live) => Ok(Some((live, entering))),
-                Err(refusal) => self.refuse_calls(refusal),
-            },
-        }
-    }
-
-    /// Answers the mail that has been answered before, and says whether there was any.
-    async fn answer_repeats(&mut self) -> Result<bool> {
-        let (storage, id, mut seen) = (&self.tenant.shared.storage, &self.id, HashSet::new());
-        let mut unknown = Vec::new();
-        for (at, mail) in self.mail.iter_mut().enumerate() {
-            // The second of two alike is looked up in every round, until the first has been answered.
-            let Some(once) = mail.call.once else { continue };
-            if seen.insert(once.id) && !std::mem::replace(&mut mail.is_first, true) {
-                unknown.push(async move { storage.receipt(id, &once.id).await.map(|receipt| (at, once, receipt)) });
-            }
-        }
-        let mut has_repeats = false;
-        for (at, once, receipt) in futures_util::future::try_join_all(unknown).await?.into_iter().rev() {
-            if let Some((receipt, mail)) = receipt.and_then(|receipt| Some((receipt, self.mail.remove(at)?))) {
-                let _ = mail.reply.send(once.answer(&receipt));
-                has_repeats = true;
-            }
-        }
-        Ok(has_repeats)
-    }
-
-    /// Turns away the calls up to the next request to forget the actor, which needs neither room nor a state that wakes.
-    fn refuse_calls<R>(&mut self, refusal: Error) -> Result<Option<R>> {
-        self.live.take_if(|live| live.is_restless);
-        while let Some(mail) = self.mail.pop_front_if(|mail| mail.call.name.is_some()) {
-            let _ = mail.reply.send(Err(refusal.clone()));
-        }
-        Ok(None)
-    }
-
     async fn store(&self, live: &mut Live, change: Change, receipts: Vec<Receipt>) -> Result<()> {
         if live.is_restless && !live.is_listed {
             self.tenant.shared.storage.set_restless(&self.id, true).await?;
             live.is_listed = true;
         }
+        if live.is_restless
+            && let Change::Append(journal) | Change::Replace { journal, .. } = &change
+        {
+            live.settles_at = Instant::now() + SETTLING_BYTE * journal.len() as u32;
+        }
         self.write(&mut live.stored, change, receipts).await
     }
 
-    async fn write(&self, stored: &mut Stored, change: Change, receipts: Vec<Receipt>) -> Result<()> {
+    pub(super) async fn write(&self, stored: &mut Stored, change: Change, receipts: Vec<Receipt>) -> Result<()> {
         let (storage, mut next) = (&self.tenant.shared.storage, *stored);
         let length = |bytes: &Bytes| bytes.len() + OVERHEAD;
         match &change {
@@ -211,7 +155,12 @@ impl Batch {
     /// taken none, on whatever might hold up the thread.
     fn run(&mut self, sandbox: &Sandbox, is_in_place: bool) -> Option<()> {
         let Live { actor, stored, is_restless, guarded, .. } = &mut *self.live;
-        let mut turn = match if is_in_place { Ok(actor.turn_if_quick()?) } else { actor.turn() } {
+        let turn = match (is_in_place, self.is_ahead) {
+            (true, _) => Ok(actor.turn_if_quick()?),
+            (false, true) => actor.next_turn(),
+            (false, false) => actor.turn(),
+        };
+        let mut turn = match turn {
             Ok(turn) => turn,
             Err(why) => {
                 // The next message reads it from storage again.
@@ -223,6 +172,8 @@ impl Batch {
             }
         };
         let (started, was_restless) = (Instant::now(), *is_restless);
+        let is_guarded = || self.tenant.as_ref().is_some_and(|tenant| tenant.guarded.load(SeqCst) != *guarded);
+        self.guarded = (was_restless && is_guarded()).then_some(Guarded::OwnMail);
         while let Some(mail) = self.waiting.front().filter(|_| self.answered.is_empty() || started.elapsed() < LONGEST)
         {
             let answer = deliver(&mut turn, mail, sandbox, is_in_place)?;
@@ -230,13 +181,15 @@ impl Batch {
         }
         *is_restless = turn.is_restless();
         if was_restless || self.answered.iter().any(|(_, answer)| matches!(answer, Ok(_) | Err(Error::Thrown(_)))) {
-            if stored.appends >= APPENDS + (stored.snapshot_bytes >> 10) && turn.compact().is_err() {
+            // Lists of waiting mail pile up only in storage, so the actor does not know how long its journal is there.
+            let is_long = was_restless && stored.journal_bytes > JOURNAL_BYTES + stored.snapshot_bytes;
+            if (is_long || stored.appends >= APPENDS + (stored.snapshot_bytes >> 10)) && turn.compact().is_err() {
                 // Its journal holds it all the same.
                 stored.appends = 0;
             }
             self.changes = turn.changes();
         }
-        self.is_spoilt = self.tenant.as_ref().is_some_and(|tenant| tenant.guarded.load(SeqCst) != *guarded);
+        self.guarded = self.guarded.take().or(is_guarded().then_some(Guarded::Calls));
         if self.is_last {
             turn.close();
         }

@@ -2,6 +2,7 @@
 //! what has come, runs it, makes one write for all of it, and only then answers.
 
 mod batch;
+mod preparing;
 pub(crate) mod rousing;
 mod waking;
 
@@ -15,7 +16,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::calls::Call;
 use crate::peers::Peers;
-use crate::plugin::{Plugin, Version};
+use crate::plugin::{Deployed, Plugin, Version};
 use crate::quota::Ticket;
 use crate::service::{Load, Shared};
 use crate::storage::{ActorId, Sequence};
@@ -24,6 +25,8 @@ use crate::{Code, Result, Tenant, lock};
 
 /// How often the changes of an actor that has mail from itself are stored.
 const SETTLING: Duration = Duration::from_millis(20);
+/// Each such write holds all the mail that waits, so after a large one the next is put off by this much for each byte.
+const SETTLING_BYTE: Duration = Duration::from_micros(5);
 
 /// One tenant's actors that are in memory.
 pub(crate) struct Table {
@@ -62,6 +65,8 @@ pub(crate) struct Live {
     is_listed: bool,
     /// The tenant's count of that name, from before anything that is not stored yet had run.
     guarded: u64,
+    /// What it does by itself is not stored before then.
+    settles_at: Instant,
     pub idle_since: Instant,
 }
 
@@ -92,6 +97,10 @@ struct Driver {
 }
 
 impl Tenant {
+    fn owns(&self, deployed: &Deployed, actor: &ActorId) -> bool {
+        self.shared.peers.as_ref().is_none_or(|peers| peers.is_here(actor, self.volume_for(deployed.current())))
+    }
+
     pub(crate) async fn post(&self, ticket: Ticket, plugin: &Arc<Plugin>, mut call: Call) -> Result<String> {
         let (reply, answer) = oneshot::channel();
         let id = ActorId { plugin: plugin.id, key: std::mem::take(&mut call.key) };
@@ -204,7 +213,7 @@ impl Driver {
     async fn drive(mut self) {
         while let Some(pause) = self.take_mail() {
             if let Some(has_mail) = pause
-                && tokio::time::timeout(SETTLING, has_mail.notified()).await.is_ok()
+                && (tokio::time::timeout(SETTLING, has_mail.notified()).await.is_ok() || self.is_settling())
             {
                 continue;
             }
@@ -216,6 +225,10 @@ impl Driver {
         }
     }
 
+    fn is_settling(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| Instant::now() < live.settles_at && live.runs(&self.tenant.state.view()))
+    }
+
     /// `None` once there is nothing to do. With no mail but a restless actor, it gives what tells of the next.
     fn take_mail(&mut self) -> Option<Option<Arc<Notify>>> {
         let table = &self.tenant.state.actors;
@@ -225,10 +238,13 @@ impl Driver {
         // A disowned actor is read again for mail that came after all. A restless one is stored first, by the next round.
         let stale = self.live.take_if(|live| *is_disowned && !live.is_restless);
         let is_restless = self.live.as_ref().is_some_and(|live| live.is_restless);
+        if *is_disowned && self.live.is_none() && self.deployed().is_ok_and(|it| self.tenant.owns(&it, &self.id)) {
+            // It has come back.
+            *is_disowned = false;
+        }
         self.is_leaving = *is_disowned || table.load.is_closing.load(Relaxed);
         if self.mail.is_empty() {
             std::mem::swap(&mut self.mail, queue);
-            *is_disowned &= self.mail.is_empty();
         }
         if !self.mail.is_empty() || (is_restless && self.is_leaving) {
             drop((slots, stale));

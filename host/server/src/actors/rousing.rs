@@ -11,14 +11,16 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinHandle;
 
-use super::Driver;
-use crate::plugin::Deployed;
+use super::{Driver, Live};
+use crate::plugin::{AtGate, Deployed, Version};
 use crate::service::Shared;
 use crate::storage::{ActorId, PluginId};
-use crate::{Result, Tenant};
+use crate::{Error, Result, Tenant, lock};
 
 const EVERY: Duration = Duration::from_secs(2);
-/// Of one plugin's actors.
+/// After failures, the wait for the next try doubles up to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// How many of one plugin's actors are woken at once.
 const AT_ONCE: usize = 16;
 
 /// Ends when the service is dropped. Each plugin has a task of its own, so that none waits for another's slow actors.
@@ -50,36 +52,51 @@ impl Tenant {
     async fn rouse(self, deployed: Arc<Deployed>, actors: Vec<ActorId>) {
         let rouse = async |id: ActorId| {
             if let Some(live) = self.may_rouse(&deployed, &id).then(|| self.state.actors.add(&id, None)).flatten() {
-                let mut driver = Driver::new(&self, &deployed.plugin, id, live);
-                // After a failure it is still on the list.
-                if driver.rouse().await.is_err() {
-                    driver.live = None;
-                }
-                tokio::spawn(driver.drive());
+                let (mut driver, version) =
+                    (Driver::new(&self, &deployed.plugin, id, live), deployed.current().clone());
+                driver.is_roused = true;
+                let woken = driver.prepare().await;
+                driver.is_roused = false;
+                tokio::spawn(driver.go_on(woken, version));
             }
         };
         stream::iter(actors).for_each_concurrent(AT_ONCE, rouse).await;
     }
 
     fn may_rouse(&self, deployed: &Deployed, id: &ActorId) -> bool {
-        let (shared, volume) = (&self.shared, self.volume_for(deployed.current()));
+        let (shared, version) = (&self.shared, deployed.current());
         !shared.load.is_closing.load(Relaxed)
+            && lock(&version.unroused).get(&id.key).is_none_or(|(tried, wait)| tried.elapsed() >= *wait)
             && self.state.view().sandbox.group.over_quota(Instant::now()).is_none()
-            && volume.is_none_or(|volume| shared.has_volume(volume))
-            && shared.peers.as_ref().is_none_or(|peers| peers.is_here(id, volume))
+            && self.volume_for(version).is_none_or(|volume| shared.has_volume(volume))
+            && self.owns(deployed, id)
     }
 }
 
 impl Driver {
-    async fn rouse(&mut self) -> Result<()> {
-        self.is_roused = true;
-        let stepped = self.step().await;
-        self.is_roused = false;
-        stepped?;
-        if let Some(live) = self.live.as_mut().filter(|live| !live.is_restless) {
-            live.is_listed = false;
-            self.tenant.shared.storage.set_restless(&self.id, false).await?;
+    async fn go_on(mut self, woken: Result<Option<(Box<Live>, Option<AtGate>)>>, version: Arc<Version>) {
+        let settled = async {
+            let Some((live, _entering)) = woken? else { return Ok(()) };
+            self.run(live, 0, false).await?;
+            if let Some(live) = self.live.as_mut().filter(|live| !live.is_restless) {
+                live.is_listed = false;
+                self.tenant.shared.storage.set_restless(&self.id, false).await?;
+            }
+            Ok::<(), Error>(())
+        };
+        match settled.await {
+            Ok(()) => _ = lock(&version.unroused).remove(&self.id.key),
+            // It stays on the list. Each try costs its tenant, and a state that does not fit needs another version.
+            Err(error) => {
+                self.live = None;
+                let mut unroused = lock(&version.unroused);
+                let last = unroused.get(&self.id.key).map_or(EVERY / 2, |(_, wait)| *wait);
+                let wait =
+                    if error.code().status() == 409 { Duration::MAX } else { last.saturating_mul(2).min(LONGEST_WAIT) };
+                unroused.insert(self.id.key.clone(), (Instant::now(), wait));
+            }
         }
-        Ok(())
+        drop(version);
+        self.drive().await;
     }
 }

@@ -71,6 +71,7 @@ impl Driver {
             is_restless,
             is_listed: false,
             guarded,
+            settles_at: Instant::now(),
             idle_since: Instant::now(),
         }))
     }

@@ -176,6 +176,37 @@ fn mail_has_its_effects_once_across_upgrades_and_a_clean_stop() {
 }
 
 #[test]
+fn a_clean_stop_stores_how_far_a_backlog_has_got() {
+    let (mut server, acme) = deployed("job", include_str!("../plugins/backlog.hk"));
+    server.set_terms("acme", json!({"limits": {"timeout_ms": 1500}}));
+    acme.call("job/actors/ada/start", json!([45]));
+    until("it has begun", || acme.post("job/call/read", json!([])).body["ok"].is_string());
+    server.terminate();
+    assert!(server.wait().success());
+    server.restart();
+    let read = || server.find(&acme).call("job/call/read", json!([]));
+    until("it is done", || read().as_str().unwrap().contains("45"));
+    assert_eq!(read(), String::from_iter((1..=45).map(|n| format!("{n} "))));
+}
+
+#[test]
+fn an_actor_whose_hook_faults_is_roused_once() {
+    let source = "pub actor Job\n state n: int = 0\n on step!() [io]\n time.sleep!(50)\n send self.step!()\n end\n end";
+    let (server, acme) = deployed("job", source);
+    server.set_terms("acme", json!({"limits": {"timeout_ms": 500}}));
+    acme.call("job/actors/ada/step", json!([]));
+    let hook = "state m: int = 0\n migrate(old: Old)\n while true\n state.m = old.n\n end\n end";
+    acme.deploy("job", format!("struct Old\n n: int\n end\n{}", source.replace("state n: int = 0", hook))).success();
+    let cpu = || server.metric("hanki_cpu_seconds_total", "acme");
+    let before = cpu();
+    until("its hook has run", || cpu() > before + 0.05 && server.metric("hanki_live_actors", "acme") == 0.0);
+    let after = cpu();
+    // That is time for two more rounds.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert!(cpu() - after < 0.05, "its hook ran again");
+}
+
+#[test]
 fn what_is_stored_shows_in_the_metrics_after_a_restart() {
     let (mut server, _) = deployed("counter", COUNTER);
     server.restart();

@@ -101,6 +101,8 @@ impl Made<'_> {
                     let (promise, report) =
                         (Promise::new(&self.actors[0]), FaultReport { fault: fault.clone(), trace: trace.clone() });
                     promise.settle(Err(Stop::Fault(report.into())));
+                    // If nobody had awaited it, the module that it came from tells of that.
+                    let _ = promise.wait();
                     promise
                 }
                 (None, None) => self.settled(None)?,
