@@ -103,6 +103,7 @@ impl Driver {
             true => self.store(&mut live, change, receipts).await,
             false => Ok(()),
         };
+        self.give_way().await;
         for (mail, answer) in answered {
             let _ = mail.reply.send(written.clone().and(answer));
         }

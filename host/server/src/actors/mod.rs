@@ -28,6 +28,9 @@ const SETTLING: Duration = Duration::from_millis(20);
 /// Each such write holds all the mail that waits, so after a large one the next is put off by this much for each byte.
 const SETTLING_BYTE: Duration = Duration::from_micros(5);
 
+/// More calls than this in hand are a flood.
+const FLOOD: u64 = 96;
+
 /// One tenant's actors that are in memory.
 pub(crate) struct Table {
     slots: Mutex<HashMap<ActorId, Slot>>,
@@ -222,6 +225,13 @@ impl Driver {
                 self.live = None;
                 self.mail.drain(..).for_each(|mail| _ = mail.reply.send(Err(error.clone())));
             }
+        }
+    }
+
+    /// Storage ends many waits at once. With a flood in hand they go on in rounds, as its requests came in.
+    async fn give_way(&self) {
+        if self.tenant.state.meter.calls() > FLOOD {
+            self.tenant.state.turnstile.pass().await;
         }
     }
 
