@@ -19,6 +19,7 @@ use crate::{Code, Error, Result, lock};
 const LONGEST: Duration = Duration::from_millis(2);
 /// A snapshot is due after this many appends, and one more for each KiB of the last, so that waking reads few entries.
 const APPENDS: usize = 1000;
+/// Or once a restless actor's journal is this much longer than the last, since lists of its mail pile up only in storage.
 const JOURNAL_BYTES: usize = 4 << 20;
 /// About what storage takes for a write or a receipt besides its bytes.
 const OVERHEAD: usize = 64;
@@ -182,7 +183,6 @@ impl Batch {
         }
         *is_restless = turn.is_restless();
         if was_restless || self.answered.iter().any(|(_, answer)| matches!(answer, Ok(_) | Err(Error::Thrown(_)))) {
-            // Lists of waiting mail pile up only in storage, so the actor does not know how long its journal is there.
             let is_long = was_restless && stored.journal_bytes > JOURNAL_BYTES + stored.snapshot_bytes;
             if (is_long || stored.appends >= APPENDS + (stored.snapshot_bytes >> 10)) && turn.compact().is_err() {
                 // Its journal holds it all the same.

@@ -27,7 +27,6 @@ use crate::{Code, Result, Tenant, lock};
 const SETTLING: Duration = Duration::from_millis(20);
 /// Each such write holds all the mail that waits, so after a large one the next is put off by this much for each byte.
 const SETTLING_BYTE: Duration = Duration::from_micros(5);
-
 /// More calls than this in hand are a flood.
 const FLOOD: u64 = 96;
 
