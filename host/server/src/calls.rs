@@ -75,7 +75,7 @@ impl Tenant {
     /// The result as JSON text.
     pub(crate) async fn answer(&self, ticket: Ticket, plugin: &str, call: Call) -> Result<String> {
         let (began, deployed) = (ticket.began, self.plugin(plugin)?);
-        let is_elsewhere = || self.volume_for(deployed.current()).is_some_and(|volume| !self.shared.has_volume(volume));
+        let is_elsewhere = || self.missing_volume(deployed.current()).is_some();
         let forwarded = match &self.shared.peers {
             Some(_) if !call.key.is_empty() || call.once.is_some() || is_elsewhere() => {
                 Box::pin(self.forward(&deployed, &call)).await

@@ -59,6 +59,11 @@ impl Tenant {
         version.record.uses_files.then(|| self.state.view().record.volume).flatten()
     }
 
+    /// That volume, if this server does not have it.
+    pub(crate) fn missing_volume(&self, version: &Version) -> Option<Volume> {
+        self.volume_for(version).filter(|&volume| !self.shared.has_volume(volume))
+    }
+
     /// Says whether a plugin may read, or write, its tenant's files on this server. `None` if it always may.
     pub(crate) fn file_guard(&self) -> Option<impl Fn(bool) -> bool + Send + Sync + 'static> {
         self.shared.peers.as_ref()?;
@@ -82,7 +87,7 @@ impl Tenant {
 
     /// Puts the cause in place of the fault that the guard gives.
     pub(crate) fn explain(&self, version: &Version, error: Error) -> Error {
-        match self.volume_for(version).filter(|&volume| !self.shared.has_volume(volume)) {
+        match self.missing_volume(version) {
             Some(volume) if error.code() == Code::Overloaded => Code::Unavailable
                 .because(format!("the tenant's files are on another server, which has the volume {volume:016x}")),
             _ => error,

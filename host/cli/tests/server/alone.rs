@@ -16,6 +16,15 @@ fn refusal(command: &mut Command) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
+/// A server on a copy of a store, and its tenant `acme`.
+fn start_on_store(store: &[u8], token: &str) -> (tempfile::TempDir, Server, Tenant) {
+    let data = tempfile::tempdir().unwrap();
+    std::fs::write(data.path().join("store.sqlite"), store).unwrap();
+    let server = Server::start_on(Some(data.path().into()));
+    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token: token.trim().into() };
+    (data, server, acme)
+}
+
 fn holds(directory: &Path, text: &str) -> bool {
     let has_it = |bytes: Vec<u8>| bytes.windows(text.len()).any(|part| part == text.as_bytes());
     std::fs::read_dir(directory).unwrap().any(|file| std::fs::read(file.unwrap().path()).is_ok_and(has_it))
@@ -128,11 +137,8 @@ fn connections_that_send_nothing_do_not_use_up_the_server() {
 /// It is never made again: a new format gets a fixture of its own.
 #[test]
 fn what_was_stored_in_format_1_still_opens() {
-    let data = tempfile::tempdir().unwrap();
-    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-1.sqlite")).unwrap();
-    let server = Server::start_on(Some(data.path().into()));
-    let token = include_str!("fixtures/store-1.token").trim().into();
-    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    let (_data, server, acme) =
+        start_on_store(include_bytes!("fixtures/store-1.sqlite"), include_str!("fixtures/store-1.token"));
     let shown = server.admin("GET", "/v1/tenants/acme", "").success();
     assert_eq!((&shown["limits"]["timeout_ms"], &shown["grants"]["net"]), (&json!(9000), &json!(["example.com"])));
     assert_eq!(shown["plugins"], json!([{"name": "counter", "version": 2}, {"name": "world", "version": 1}]));
@@ -202,11 +208,8 @@ fn an_upload_is_known_by_its_key_after_many_others() {
 /// receipts and uploads were then set to expire in the year 3000.
 #[test]
 fn what_was_stored_in_format_2_still_opens() {
-    let data = tempfile::tempdir().unwrap();
-    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-2.sqlite")).unwrap();
-    let server = Server::start_on(Some(data.path().into()));
-    let token = include_str!("fixtures/store-2.token").trim().into();
-    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    let (_data, _server, acme) =
+        start_on_store(include_bytes!("fixtures/store-2.sqlite"), include_str!("fixtures/store-2.token"));
     // It was told to add 1, 2 and 3, and the other 10 and 20.
     assert_eq!(["ada", "bob"].map(|key| acme.call(&format!("clock/actors/{key}/add"), json!([0]))), [6, 30]);
     assert_eq!(acme.post_once("second", "clock/actors/ada/add", json!([2])).ok(), 3);
@@ -218,11 +221,8 @@ fn what_was_stored_in_format_2_still_opens() {
 /// A server wrote `fixtures/store-3.sqlite` and was killed, just after an actor of `store-3.hk` was told to take 5 steps.
 #[test]
 fn what_was_stored_in_format_3_still_opens() {
-    let data = tempfile::tempdir().unwrap();
-    std::fs::write(data.path().join("store.sqlite"), include_bytes!("fixtures/store-3.sqlite")).unwrap();
-    let server = Server::start_on(Some(data.path().into()));
-    let token = include_str!("fixtures/store-3.token").trim().into();
-    let acme = Tenant { address: server.address.clone(), name: "acme".into(), token };
+    let (_data, _server, acme) =
+        start_on_store(include_bytes!("fixtures/store-3.sqlite"), include_str!("fixtures/store-3.token"));
     until("its mail is handled", || acme.has_printed("job", "done 5"));
 }
 

@@ -47,7 +47,7 @@ impl Driver {
             return self.refuse_calls(refusal);
         }
         let mut deployed = self.deployed()?;
-        let is_away = self.tenant.volume_for(deployed.current()).is_some_and(|it| !self.tenant.shared.has_volume(it));
+        let is_away = self.tenant.missing_volume(deployed.current()).is_some();
         if is_away && lock(&self.tenant.state.held_back).contains(&self.id) {
             return self.refuse_calls(files_away());
         }

@@ -68,7 +68,7 @@ impl Tenant {
         !shared.load.is_closing.load(Relaxed)
             && lock(&version.unroused).get(&id.key).is_none_or(|(tried, wait)| tried.elapsed() >= *wait)
             && self.state.view().sandbox.group.over_quota(Instant::now()).is_none()
-            && self.volume_for(version).is_none_or(|volume| shared.has_volume(volume))
+            && self.missing_volume(version).is_none()
             && self.owns(deployed, id)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{COUNTER, Connection, WORLD, deployed, until};
+use crate::harness::{COUNTER, Connection, Server, Tenant, WORLD, deployed, until};
 
 #[test]
 fn each_key_keeps_its_answered_messages_and_no_faulted_one() {
@@ -155,6 +155,15 @@ fn mail_goes_on_with_no_call_after_a_kill_and_after_an_upgrade() {
     assert_eq!(console["lines"].as_array().unwrap().len(), 2, "{console}");
 }
 
+fn each_step_is_logged_once_across_a_stop(server: &mut Server, acme: &Tenant, steps: u32) {
+    server.terminate();
+    assert!(server.wait().success());
+    server.restart();
+    let read = || server.find(acme).call("job/call/read", json!([]));
+    until("it is done", || read().as_str().unwrap().contains(&steps.to_string()));
+    assert_eq!(read(), String::from_iter((1..=steps).map(|n| format!("{n} "))));
+}
+
 #[test]
 fn mail_has_its_effects_once_across_upgrades_and_a_clean_stop() {
     let source = "pub def read!() -> string [fs, throws FsError]\n fs.read!('log')\n end
@@ -167,12 +176,7 @@ fn mail_has_its_effects_once_across_upgrades_and_a_clean_stop() {
     until("it is half done", || {
         acme.post("job/call/read", json!([])).body["ok"].as_str().is_some_and(|log| log.contains("15"))
     });
-    server.terminate();
-    assert!(server.wait().success());
-    server.restart();
-    let read = || server.find(&acme).call("job/call/read", json!([]));
-    until("it is done", || read().as_str().unwrap().contains("30"));
-    assert_eq!(read(), String::from_iter((1..=30).map(|n| format!("{n} "))));
+    each_step_is_logged_once_across_a_stop(&mut server, &acme, 30);
 }
 
 #[test]
@@ -181,12 +185,7 @@ fn a_clean_stop_stores_how_far_a_backlog_has_got() {
     server.set_terms("acme", json!({"limits": {"timeout_ms": 1500}}));
     acme.call("job/actors/ada/start", json!([45]));
     until("it has begun", || acme.post("job/call/read", json!([])).body["ok"].is_string());
-    server.terminate();
-    assert!(server.wait().success());
-    server.restart();
-    let read = || server.find(&acme).call("job/call/read", json!([]));
-    until("it is done", || read().as_str().unwrap().contains("45"));
-    assert_eq!(read(), String::from_iter((1..=45).map(|n| format!("{n} "))));
+    each_step_is_logged_once_across_a_stop(&mut server, &acme, 45);
 }
 
 #[test]
